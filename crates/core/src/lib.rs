@@ -1,1 +1,6 @@
+//! Settings, the profile, and the arithmetic that decides how work is divided. Nothing here knows DataFusion.
 
+pub mod profile;
+pub mod rules;
+pub mod settings;
+pub mod units;

@@ -1,1 +1,68 @@
+//! Tables in files: finding them, reading them as people save them, and writing results whole or not at all.
 
+mod format;
+mod listing;
+mod location;
+mod parquet;
+mod partitions;
+mod stores;
+mod table;
+mod text;
+mod write;
+
+pub use listing::list_tables;
+pub use location::{read_file, write_file};
+pub use parquet::RowGroup;
+pub use stores::Stores;
+pub use table::open_table;
+pub use text::{ParseExec, RecordsExec, TextFile};
+pub use write::{Output, Part, SaveMode, TextEncoder, TextFormat, WriteExec};
+
+use arrow::datatypes::SchemaRef;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::{Partitioning, PlanProperties};
+
+/// The properties of an operator that yields one partition in no known order.
+pub fn single_partition(schema: SchemaRef) -> std::sync::Arc<PlanProperties> {
+    let (equivalences, partitioning) = (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(1));
+    PlanProperties::new(equivalences, partitioning, EmissionType::Incremental, Boundedness::Bounded).into()
+}
+
+/// The members of `ExecutionPlan` that are the same for every operator with a `properties` field and the given
+/// input fields. An operator with inputs also needs `Clone`. No optimizer rule sees these operators' expressions.
+#[macro_export]
+macro_rules! operator_basics {
+    ($name:literal $(, $input:ident)*) => {
+        fn name(&self) -> &str {
+            $name
+        }
+
+        fn properties(&self) -> &::std::sync::Arc<::datafusion::physical_plan::PlanProperties> {
+            &self.properties
+        }
+
+        fn children(&self) -> Vec<&::std::sync::Arc<dyn ExecutionPlan>> {
+            vec![$(&self.$input),*]
+        }
+
+        fn apply_expressions(
+            &self,
+            _: &mut dyn FnMut(
+                &::std::sync::Arc<dyn ::datafusion::physical_plan::PhysicalExpr>,
+            ) -> Result<::datafusion::common::tree_node::TreeNodeRecursion>,
+        ) -> Result<::datafusion::common::tree_node::TreeNodeRecursion> {
+            Ok(::datafusion::common::tree_node::TreeNodeRecursion::Continue)
+        }
+
+        fn with_new_children(
+            self: ::std::sync::Arc<Self>,
+            children: Vec<::std::sync::Arc<dyn ExecutionPlan>>,
+        ) -> Result<::std::sync::Arc<dyn ExecutionPlan>> {
+            let Ok([$($input),*]): Result<[::std::sync::Arc<dyn ExecutionPlan>; _], _> = children.try_into() else {
+                return ::datafusion::common::internal_err!("{} was given the wrong number of inputs", $name);
+            };
+            Ok(::std::sync::Arc::new(Self { $($input,)* ..Self::clone(&self) }))
+        }
+    };
+}

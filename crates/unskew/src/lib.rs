@@ -1,1 +1,131 @@
+//! A SQL engine on which data skew cannot cause a straggler. It reads Spark SQL and Spark's settings.
+//!
+//! ```
+//! use futures::TryStreamExt;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("orders.csv").display().to_string();
+//! # std::fs::write(&path, "customer,amount\nacme,5\nacme,7\nzed,1\n")?;
+//! let mut session = unskew::Session::builder().threads(2).build()?;
+//! session.set("spark.sql.adaptive.advisoryPartitionSizeInBytes", "32m")?;
+//! session.add_table("orders", &path);
+//!
+//! let query = session.sql("SELECT customer, sum(amount) AS total FROM orders GROUP BY customer").await?;
+//! let batches: Vec<unskew::arrow::array::RecordBatch> = query.rows().try_collect().await?;
+//! assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 2);
+//! println!("{}", query.profile().plan);
+//! # Ok(())
+//! # }
+//! ```
 
+#![warn(missing_docs)]
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use datafusion::arrow;
+pub use unskew_core::profile::{Decision, HotKey, Profile, Stage, Task};
+use unskew_engine::backend::Backend;
+use unskew_engine::resources::Resources;
+use unskew_engine::{Embedded, Listener};
+pub use unskew_engine::{Error, Event, Query, Statement};
+pub use unskew_files::SaveMode;
+
+/// What a session may use. What is not set follows the machine.
+#[derive(Default)]
+pub struct Builder {
+    threads: Option<usize>,
+    memory_limit: Option<u64>,
+    temp_dir: Option<PathBuf>,
+    cluster: Option<String>,
+    listener: Option<Listener>,
+}
+
+impl Builder {
+    /// How many tasks run at once.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The bytes that operators and shuffles may hold before they spill.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Where spilled data goes.
+    pub fn temp_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { temp_dir: Some(folder.into()), ..self }
+    }
+
+    /// Runs tasks on the cluster whose scheduler is at `http://HOST:PORT`.
+    pub fn cluster(self, url: impl Into<String>) -> Self {
+        Self { cluster: Some(url.into()), ..self }
+    }
+
+    /// Hears warnings and progress.
+    pub fn on_event(self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self { listener: Some(Arc::new(listener)), ..self }
+    }
+
+    /// Starts the session. Nothing is read, and no cluster is contacted, until a query runs.
+    pub fn build(self) -> Result<Session, Error> {
+        let resources = Resources::new(self.threads, self.memory_limit, self.temp_dir)?;
+        let backend: Arc<dyn Backend> = match &self.cluster {
+            Some(url) => Arc::new(unskew_cluster::Cluster::new(url)?),
+            None => Arc::new(Embedded::new(Arc::clone(&resources))),
+        };
+        let listener = self.listener.unwrap_or_else(|| Arc::new(drop));
+        let engine = unskew_engine::Session::new(Arc::clone(&resources.runtime), Arc::clone(&backend), listener);
+        Ok(Session { engine, backend, resources })
+    }
+}
+
+/// Settings, tables and views, and the queries over them. Its futures need a Tokio runtime.
+pub struct Session {
+    engine: unskew_engine::Session,
+    backend: Arc<dyn Backend>,
+    resources: Arc<Resources>,
+}
+
+impl Session {
+    /// A builder with the defaults.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Changes a setting, as `SET` does.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        self.engine.set(key, value)
+    }
+
+    /// Names a file, folder or glob as a table. Its files are listed when a query first reads it.
+    pub fn add_table(&mut self, name: &str, path: &str) {
+        self.engine.add_table(name, path);
+    }
+
+    /// Makes each file or folder in a folder a table, named up to its first dot.
+    pub async fn add_folder(&mut self, folder: &str) -> Result<(), Error> {
+        self.engine.add_folder(folder).await
+    }
+
+    /// Plans one statement that has rows.
+    pub async fn sql(&mut self, text: &str) -> Result<Query, Error> {
+        let refusal = || Error::Query("expected one statement that has rows; others go to `execute`".to_owned());
+        let [statement] = <[Statement; 1]>::try_from(Statement::parse(text)?).map_err(|_| refusal())?;
+        self.execute(statement).await?.ok_or_else(refusal)
+    }
+
+    /// Carries out a command such as `SET`, or plans a statement that has rows.
+    pub async fn execute(&mut self, statement: Statement) -> Result<Option<Query>, Error> {
+        self.engine.execute(statement).await
+    }
+
+    /// Removes temporary files now, and waits until a cluster has been told to free what ended queries held.
+    /// Dropping a session does the same in the background, which an exiting process would cut short.
+    pub async fn close(self) {
+        self.backend.settle().await;
+        let _ = std::fs::remove_dir_all(self.resources.scratch.path());
+    }
+}

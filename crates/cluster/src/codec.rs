@@ -1,0 +1,281 @@
+//! Tasks as bytes. DataFusion encodes its own operators, and asks here about ours.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::{JoinSide, JoinType, Result, exec_err, internal_datafusion_err, not_impl_err};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
+use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+use datafusion_proto::bytes::{
+    physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
+};
+use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
+use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
+use datafusion_proto::physical_plan::{
+    DefaultPhysicalExtensionCodec, PhysicalExtensionCodec, PhysicalProtoConverterExtension,
+};
+use datafusion_proto::protobuf;
+use parking_lot::Mutex;
+use prost::Message;
+use serde::{Deserialize, Serialize};
+use unskew_core::rules::Size;
+use unskew_engine::Plan;
+use unskew_engine::operators::{
+    Bound, NumberRowsExec, RangeCondition, RangeJoin, RangeJoinExec, ScanExec, SequenceExec,
+};
+use unskew_engine::shuffle::{Extent, Placement, Routing, Segment, ShuffleReadExec};
+use unskew_engine::task::Task;
+use unskew_files::{ParseExec, RecordsExec, WriteExec};
+
+use crate::fetch::{Fetch, Fetcher};
+use crate::lineage::Stored;
+use crate::wire::{Folder, Parcel, VERSION, external, from_json, to_json};
+
+/// Neighbouring ranges of one file are fetched together, up to this size.
+const FETCH_BYTES: u64 = 4 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    time_zone: String,
+    folders: Vec<Folder>,
+    placement: Placement,
+    keys: usize,
+    /// Whether each sort key descends, and whether its NULLs come first.
+    order: Vec<(bool, bool)>,
+}
+
+pub fn encode(task: &Task, time_zone: &str) -> Result<Vec<u8>> {
+    let (codec, Routing { keys, order, placement }) = (Codec::default(), &*task.routing);
+    let mut parts = vec![physical_plan_to_bytes_with_extension_codec(Arc::clone(&task.plan), &codec)?.into()];
+    for expr in keys.iter().chain(order.iter().map(|key| &key.expr)) {
+        parts.push(encode_expr(expr)?);
+    }
+    let header = Header {
+        time_zone: time_zone.to_owned(),
+        folders: codec.folders.into_inner().iter().map(|folder| Folder::clone(folder)).collect(),
+        placement: placement.clone(),
+        keys: keys.len(),
+        order: order.iter().map(|key| (key.options.descending, key.options.nulls_first)).collect(),
+    };
+    Ok(Parcel { kind: VERSION.to_owned(), json: to_json(&header)?, parts, numbers: Vec::new() }.encode_to_vec())
+}
+
+/// `context` gives the functions of a time zone's session.
+pub fn decode<S>(bytes: &[u8], fetcher: Arc<Fetcher>, session: impl Fn(&str) -> (S, TaskContext)) -> Result<(Task, S)> {
+    let parcel = Parcel::decode(bytes).map_err(external)?;
+    if parcel.kind != VERSION {
+        return exec_err!("this executor runs unskew {VERSION}, and the driver {}; they must be the same", parcel.kind);
+    }
+    let header: Header = from_json(&parcel.json)?;
+    let (state, context) = session(&header.time_zone);
+    let codec =
+        Codec { folders: Mutex::new(header.folders.into_iter().map(Arc::new).collect()), fetcher: Some(fetcher) };
+    let mut parts = Parts { parts: parcel.parts.iter(), context: &context };
+    let plan = physical_plan_from_bytes_with_extension_codec(parts.next()?, &context, &codec)?;
+    let keys = (0..header.keys).map(|_| parts.expr(&plan.schema())).collect::<Result<_>>()?;
+    let key = |(descending, nulls_first)| {
+        Ok(PhysicalSortExpr::new(parts.expr(&plan.schema())?, SortOptions { descending, nulls_first }))
+    };
+    let order = header.order.into_iter().map(key).collect::<Result<_>>()?;
+    Ok((Task { plan, routing: Arc::new(Routing { keys, order, placement: header.placement }) }, state))
+}
+
+fn encode_expr(expr: &PhysicalExprRef) -> Result<Vec<u8>> {
+    Ok(serialize_physical_expr(expr, &DefaultPhysicalExtensionCodec {})?.encode_to_vec())
+}
+
+fn encode_schema(schema: &Schema) -> Result<Vec<u8>> {
+    Ok(protobuf::Schema::try_from(schema)?.encode_to_vec())
+}
+
+struct Parts<'a> {
+    parts: std::slice::Iter<'a, Vec<u8>>,
+    context: &'a TaskContext,
+}
+
+impl<'a> Parts<'a> {
+    fn next(&mut self) -> Result<&'a [u8]> {
+        Ok(self.parts.next().ok_or_else(|| internal_datafusion_err!("an encoded task ends early"))?)
+    }
+
+    fn expr(&mut self, schema: &Schema) -> Result<PhysicalExprRef> {
+        let node = protobuf::PhysicalExprNode::decode(self.next()?).map_err(external)?;
+        parse_physical_expr(&node, self.context, schema, &DefaultPhysicalExtensionCodec {})
+    }
+
+    fn schema(&mut self) -> Result<SchemaRef> {
+        Ok(Arc::new(Schema::try_from(&protobuf::Schema::decode(self.next()?).map_err(external)?)?))
+    }
+}
+
+#[derive(Debug, Default)]
+struct Codec {
+    /// The folders that a task reads from, each named once.
+    folders: Mutex<Vec<Arc<Folder>>>,
+    fetcher: Option<Arc<Fetcher>>,
+}
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(&self, node: Plan, buffer: &mut Vec<u8>, _: &dyn PhysicalProtoConverterExtension) -> Result<()> {
+        let mut parcel =
+            Parcel { kind: node.name().to_owned(), parts: vec![encode_schema(&node.schema())?], ..Parcel::default() };
+        if let Some(read) = node.downcast_ref::<ShuffleReadExec>() {
+            (parcel.json, parcel.numbers) = (to_json(&read.size)?, self.encode_segments(&read.segments)?);
+        } else if let Some(scan) = node.downcast_ref::<ScanExec>() {
+            parcel.json = to_json(&scan.file)?;
+        } else if let Some(records) = node.downcast_ref::<RecordsExec>() {
+            parcel.json = to_json(&(&records.files, records.shared))?;
+        } else if let Some(parse) = node.downcast_ref::<ParseExec>() {
+            parcel.json = to_json(&parse.reading)?;
+        } else if let Some(write) = node.downcast_ref::<WriteExec>() {
+            parcel.json = to_json(&write.part)?;
+        } else if let Some(exec) = node.downcast_ref::<RangeJoinExec>() {
+            encode_range_join(&exec.join, &mut parcel)?;
+        } else if !node.is::<SequenceExec>() && !node.is::<NumberRowsExec>() {
+            return not_impl_err!("{} on a cluster", node.name());
+        }
+        parcel.encode(buffer).map_err(external)
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Plan],
+        context: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Plan> {
+        let Parcel { kind, json, parts, numbers } = Parcel::decode(bytes).map_err(external)?;
+        let mut parts = Parts { parts: parts.iter(), context };
+        let schema = parts.schema()?;
+        Ok(match (kind.as_str(), inputs) {
+            ("SequenceExec", _) => SequenceExec::plan(schema, inputs.to_vec()),
+            ("ShuffleReadExec", []) => Arc::new(ShuffleReadExec::new(
+                schema,
+                self.decode_segments(&numbers)?.into(),
+                from_json::<Size>(&json)?,
+            )),
+            ("RecordsExec", []) => from_json(&json).map(|(files, shared)| Arc::new(RecordsExec::new(files, shared)))?,
+            ("ScanExec", [input]) => Arc::new(ScanExec::new(Arc::clone(input), from_json(&json)?)),
+            ("NumberRowsExec", [input]) => Arc::new(NumberRowsExec::new(Arc::clone(input))),
+            ("ParseExec", [input]) => Arc::new(ParseExec::new(Arc::clone(input), from_json(&json)?, schema)),
+            ("WriteExec", [input]) => Arc::new(WriteExec::new(Arc::clone(input), from_json(&json)?)),
+            ("RangeJoinExec", [left, right]) => {
+                let join = decode_range_join(&json, &mut parts, [left.schema(), right.schema()])?;
+                Arc::new(RangeJoinExec::try_new(Arc::clone(left), Arc::clone(right), join)?)
+            }
+            _ => return exec_err!("this executor does not know the operator {kind}"),
+        })
+    }
+}
+
+impl Codec {
+    /// Six small numbers for each segment: its folder, its file, its bytes, and its rows among them.
+    fn encode_segments(&self, segments: &[Segment]) -> Result<Vec<u64>> {
+        let mut folders = self.folders.lock();
+        let mut known: HashMap<_, _> =
+            folders.iter().enumerate().map(|(index, folder)| (Arc::as_ptr(folder), index)).collect();
+        let mut numbers = Vec::with_capacity(6 * segments.len());
+        for segment in segments {
+            let stored = (&*segment.blocks as &dyn Any).downcast_ref::<Stored>();
+            let place =
+                stored.ok_or_else(|| internal_datafusion_err!("blocks of another backend"))?.place_for_reading();
+            let folder = *known.entry(Arc::as_ptr(&place.folder)).or_insert_with(|| {
+                folders.push(Arc::clone(&place.folder));
+                folders.len() - 1
+            });
+            let Extent { bytes, rows } = place.index.locate(segment.rows.clone());
+            numbers.extend([
+                folder as u64,
+                place.file,
+                bytes.start,
+                bytes.end - bytes.start,
+                rows.start,
+                rows.end - rows.start,
+            ]);
+        }
+        Ok(numbers)
+    }
+
+    fn decode_segments(&self, numbers: &[u64]) -> Result<Vec<Segment>> {
+        let (folders, mut fetches) = (self.folders.lock(), Vec::<Fetch>::new());
+        for &[folder, file, offset, length, skip, rows] in numbers.as_chunks().0 {
+            let (Some(folder), Some(fetcher)) = (folders.get(folder as usize), &self.fetcher) else {
+                return exec_err!("an encoded task names an unknown folder");
+            };
+            let extent = Extent { bytes: offset..offset + length, rows: skip..skip + rows };
+            match fetches
+                .last_mut()
+                .filter(|last| Arc::ptr_eq(&last.folder, folder) && last.file == file && last.bytes() < FETCH_BYTES)
+            {
+                Some(last) => last.extents.push(extent),
+                None => fetches.push(Fetch {
+                    fetcher: Arc::clone(fetcher),
+                    folder: Arc::clone(folder),
+                    file,
+                    extents: vec![extent],
+                }),
+            }
+        }
+        Ok(fetches.into_iter().map(|fetch| Segment { rows: 0..fetch.rows(), blocks: Arc::new(fetch) }).collect())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct RangeShape {
+    join_type: String,
+    projection: Vec<usize>,
+    keys: usize,
+    nulls_match: bool,
+    /// Whether each is a lower bound, and whether it is strict.
+    bounds: Vec<(bool, bool)>,
+    /// For each column of the residual, its index and whether it is the left side's.
+    residual: Option<Vec<(usize, bool)>>,
+}
+
+fn encode_range_join(join: &RangeJoin, parcel: &mut Parcel) -> Result<()> {
+    let RangeJoin { condition, residual, join_type, projection } = join;
+    let bounds = || [&condition.first].into_iter().chain(&condition.second);
+    for expr in condition.keys.iter().flatten().chain(bounds().flat_map(|bound| [&bound.indexed, &bound.probing])) {
+        parcel.parts.push(encode_expr(expr)?);
+    }
+    if let Some(residual) = residual {
+        parcel.parts.extend([encode_schema(residual.schema())?, encode_expr(residual.expression())?]);
+    }
+    let columns =
+        |filter: &JoinFilter| filter.column_indices().iter().map(|c| (c.index, c.side == JoinSide::Left)).collect();
+    parcel.json = to_json(&RangeShape {
+        join_type: join_type.to_string(),
+        projection: projection.clone(),
+        keys: condition.keys.len(),
+        nulls_match: condition.nulls_match,
+        bounds: bounds().map(|bound| (bound.is_lower, bound.is_strict)).collect(),
+        residual: residual.as_ref().map(columns),
+    })?;
+    Ok(())
+}
+
+fn decode_range_join(json: &[u8], parts: &mut Parts, schemas: [SchemaRef; 2]) -> Result<RangeJoin> {
+    let RangeShape { join_type, projection, keys, nulls_match, bounds, residual } = from_json(json)?;
+    let mut pair = || Result::<_>::Ok([parts.expr(&schemas[0])?, parts.expr(&schemas[1])?]);
+    let keys = (0..keys).map(|_| pair()).collect::<Result<_>>()?;
+    let bound =
+        |(is_lower, is_strict)| pair().map(|[indexed, probing]| Bound { indexed, probing, is_lower, is_strict });
+    let mut bounds = bounds.into_iter().map(bound).collect::<Result<Vec<_>>>()?.into_iter();
+    let first = bounds.next().ok_or_else(|| internal_datafusion_err!("a range join without a bound"))?;
+    let filter = |columns: Vec<(usize, bool)>| {
+        let column =
+            |(index, is_left)| ColumnIndex { index, side: if is_left { JoinSide::Left } else { JoinSide::Right } };
+        let schema = parts.schema()?;
+        Result::<_>::Ok(JoinFilter::new(parts.expr(&schema)?, columns.into_iter().map(column).collect(), schema))
+    };
+    Ok(RangeJoin {
+        condition: RangeCondition { keys, nulls_match, first, second: bounds.next() },
+        residual: residual.map(filter).transpose()?,
+        join_type: join_type.parse::<JoinType>()?,
+        projection,
+    })
+}

@@ -1,0 +1,155 @@
+//! What Ballista's executor does with a partition of our jobs: it decodes a task, runs it, and writes one file.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::hash::{DefaultHasher, Hasher};
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ballista_core::JobId;
+use ballista_core::serde::protobuf::ShuffleWritePartition;
+use ballista_executor::execution_engine::{ExecutionEngine, QueryStageExecutor};
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::physical_plan::collect;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::prelude::SessionConfig;
+use parking_lot::Mutex;
+use tempfile::NamedTempFile;
+use unskew_engine::resources::Resources;
+use unskew_engine::shuffle::BlockFile;
+use unskew_engine::{Plan, base_state, describe};
+
+use crate::codec;
+use crate::fetch::{Fetcher, Lost, file_path};
+use crate::wire::{Outcome, to_json, wrap_error};
+
+#[derive(Clone)]
+pub struct Engine {
+    pub resources: Arc<Resources>,
+    pub fetcher: Arc<Fetcher>,
+    /// By time zone, which is the only setting that a running task reads.
+    pub sessions: Arc<Mutex<HashMap<String, Arc<SessionState>>>>,
+}
+
+impl ExecutionEngine for Engine {
+    fn create_query_stage_exec(
+        &self,
+        job: JobId,
+        stage: usize,
+        attempt: usize,
+        _: Vec<usize>,
+        plan: Plan,
+        work_dir: &str,
+        _: &SessionConfig,
+    ) -> Result<Arc<dyn QueryStageExecutor>> {
+        // Ballista has put its own writer on top of the rows that hold our tasks.
+        let leaf = std::iter::successors(Some(&plan), |node| node.children().first().copied()).last().unwrap_or(&plan);
+        let path = file_path(work_dir.as_ref(), job.as_str(), stage, attempt as u64)?;
+        Ok(Arc::new(Attempt { engine: self.clone(), tasks: Arc::clone(leaf), path }))
+    }
+}
+
+#[derive(Clone)]
+struct Attempt {
+    engine: Engine,
+    tasks: Plan,
+    path: PathBuf,
+}
+
+#[async_trait]
+impl QueryStageExecutor for Attempt {
+    async fn execute_query_stage(
+        &self,
+        attempt: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<Vec<ShuffleWritePartition>> {
+        let mut rows = collect(Arc::clone(&self.tasks), context).await?;
+        rows.retain(|batch| batch.num_rows() > 0);
+        let task = match &rows[..] {
+            [row] if row.num_columns() == 2 => {
+                row.column(0).as_primitive_opt::<UInt64Type>().zip(row.column(1).as_binary_opt::<i32>())
+            }
+            _ => None,
+        };
+        let Some((number, task)) = task else { return exec_err!("this executor runs only jobs that unskew submitted") };
+        let written = self.engine.resources.on_thread(self.clone().run(task.value(0).to_vec())).await;
+        let (offset, length) = written.map_err(|error| wrap_error(&describe(&error)))?;
+        Ok(vec![ShuffleWritePartition {
+            partition_id: 0,
+            num_batches: number.value(0),
+            num_rows: length,
+            num_bytes: offset,
+            file_id: Some(attempt as u64),
+            is_sort_shuffle: true,
+        }])
+    }
+
+    fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
+        Vec::new()
+    }
+}
+
+impl Attempt {
+    /// Gives the offset and length of the [`Outcome`]. The file gets its name last, so a cancelled task leaves nothing.
+    async fn run(self, task: Vec<u8>) -> Result<(u64, u64)> {
+        let Engine { resources, fetcher, sessions } = self.engine;
+        let (task, state) = codec::decode(&task, fetcher, |zone| {
+            let start = || Arc::new(base_state(Arc::clone(&resources.runtime), zone));
+            let state = Arc::clone(sessions.lock().entry(zone.to_owned()).or_insert_with(start));
+            (Arc::clone(&state), TaskContext::from(&*state))
+        })?;
+        let in_work_dir =
+            |error| exec_datafusion_err!("an executor cannot write to {}: {error}", resources.scratch.path().display());
+        let staged = NamedTempFile::new_in(resources.scratch.path()).map_err(in_work_dir)?;
+        let mut blocks = BlockFile::new(Fingerprinted { file: staged.reopen()?, hasher: DefaultHasher::new() });
+        let ran = task.run(&state, resources.task_memory(), &mut blocks).await;
+        let (mut written, index) = blocks.finish()?;
+        let offset = index.end().1;
+        let outcome = to_json(&match ran {
+            Ok(report) => Outcome::Done { report: Box::new(report), index, fingerprint: written.hasher.finish() },
+            Err(error) => match Lost::find(&error) {
+                Some(lost) => Outcome::InputLost { executor: lost.executor.clone(), cause: lost.cause.clone() },
+                None => return Err(error),
+            },
+        })?;
+        written.file.write_all(&outcome).map_err(in_work_dir)?;
+        self.path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(in_work_dir)?;
+        staged.persist(&self.path).map_err(|error| in_work_dir(error.error))?;
+        Ok((offset, outcome.len() as u64))
+    }
+}
+
+/// Hashes what it writes, so that the driver can tell whether a second attempt wrote the same.
+struct Fingerprinted {
+    file: File,
+    hasher: DefaultHasher,
+}
+
+impl Write for Fingerprinted {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.hasher.write(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl std::fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "unskew task for {}", self.path.display())
+    }
+}
+
+impl std::fmt::Display for Attempt {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        std::fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,179 @@
+//! Reads ranges of a task's file: from the disk if it is this executor's, and else over Ballista's block transport.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_flight::flight_service_client::FlightServiceClient;
+use async_trait::async_trait;
+use ballista_core::execution_plans::create_shuffle_path;
+use ballista_core::serde::protobuf;
+use ballista_core::serde::scheduler::{Action, ByteRange, ShuffleFileKind, ShuffleLayout};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{DataFusionError, Result};
+use parking_lot::Mutex;
+use prost::Message;
+use tonic::transport::{Channel, Endpoint};
+use unskew_engine::shuffle::{Blocks, Extent};
+
+use crate::wire::{Folder, external};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const WINDOW_BYTES: u32 = 16 << 20;
+
+/// A connection that notices within seconds when its peer is gone or frozen.
+pub fn channel(url: String) -> Result<Channel> {
+    let endpoint = Endpoint::from_shared(url).map_err(external)?.connect_timeout(PATIENCE).tcp_nodelay(true);
+    let endpoint = endpoint.http2_keep_alive_interval(PATIENCE).keep_alive_timeout(2 * PATIENCE);
+    Ok(endpoint
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(4 * WINDOW_BYTES)
+        .connect_lazy())
+}
+
+pub fn file_path(work_dir: &Path, job: &str, stage: usize, file: u64) -> Result<PathBuf> {
+    create_shuffle_path(work_dir, &job.to_owned().into(), stage, 0, Some(file), true)
+}
+
+/// An executor did not hand over a file that it had written.
+#[derive(Debug)]
+pub struct Lost {
+    pub executor: String,
+    pub cause: String,
+}
+
+impl Lost {
+    pub fn find(error: &DataFusionError) -> Option<&Lost> {
+        let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+        causes.find_map(|error| error.downcast_ref())
+    }
+}
+
+impl std::fmt::Display for Lost {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for Lost {}
+
+#[derive(Debug)]
+pub struct Fetcher {
+    /// This executor's id and work folder.
+    home: Option<(String, PathBuf)>,
+    channels: Mutex<HashMap<String, Channel>>,
+    /// Connections are driven here, so that no task's thread has to serve another's fetch.
+    runtime: tokio::runtime::Handle,
+}
+
+impl Fetcher {
+    pub fn new(home: Option<(String, PathBuf)>) -> Arc<Self> {
+        Arc::new(Self { home, channels: Mutex::default(), runtime: tokio::runtime::Handle::current() })
+    }
+
+    fn work_dir(&self, folder: &Folder) -> Option<&Path> {
+        self.home.as_ref().filter(|(id, _)| *id == folder.executor).map(|(_, work_dir)| work_dir.as_path())
+    }
+
+    /// The ranges, one after another. Every failure is a [`Lost`].
+    pub async fn bytes(&self, folder: &Folder, file: u64, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
+        let length = ranges.iter().map(|range| range.end - range.start).sum::<u64>() as usize;
+        let read = match self.work_dir(folder) {
+            Some(work_dir) => read_local(&file_path(work_dir, &folder.job, folder.stage, file)?, ranges, length),
+            None => self.read_remote(folder, file, ranges, length).await,
+        };
+        let whole =
+            read.and_then(|bytes| if bytes.len() == length { Ok(bytes) } else { Err("the file ends early".into()) });
+        whole.map_err(|cause| {
+            let cause =
+                format!("blocks could not be fetched from the executor at {}:{}: {cause}", folder.host, folder.port);
+            external(Lost { executor: folder.executor.clone(), cause })
+        })
+    }
+
+    async fn read_remote(
+        &self,
+        folder: &Folder,
+        file: u64,
+        ranges: &[Range<u64>],
+        length: usize,
+    ) -> Result<Vec<u8>, Failure> {
+        let known = self.channels.lock().get(&folder.executor).cloned();
+        let connect = || {
+            let _entered = self.runtime.enter();
+            let channel = channel(format!("http://{}:{}", folder.host, folder.port))?;
+            Result::<_>::Ok(self.channels.lock().entry(folder.executor.clone()).or_insert(channel).clone())
+        };
+        let action: protobuf::Action = TryInto::try_into(Action::FetchPartition {
+            job_id: folder.job.clone().into(),
+            stage_id: folder.stage,
+            partition_id: 0,
+            host: folder.host.clone(),
+            port: folder.port,
+            file_id: Some(file),
+            layout: ShuffleLayout::Sort,
+            file_kind: ShuffleFileKind::Data,
+            byte_ranges: ranges
+                .iter()
+                .map(|range| ByteRange { offset: range.start, length: range.end - range.start })
+                .collect(),
+        })?;
+        let request =
+            arrow_flight::Action { r#type: "IO_BLOCK_TRANSPORT".to_owned(), body: action.encode_to_vec().into() };
+        let mut client =
+            FlightServiceClient::new(known.map_or_else(connect, Ok)?).max_decoding_message_size(usize::MAX);
+        let mut parts = client.do_action(request).await.map_err(|status| status.message().to_owned())?.into_inner();
+        let mut bytes = Vec::with_capacity(length);
+        while let Some(part) = parts.message().await.map_err(|status| status.message().to_owned())? {
+            bytes.extend_from_slice(&part.body);
+        }
+        Ok(bytes)
+    }
+}
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+fn read_local(path: &Path, ranges: &[Range<u64>], length: usize) -> Result<Vec<u8>, Failure> {
+    let (file, mut bytes, mut filled) = (std::fs::File::open(path)?, vec![0; length], 0);
+    for range in ranges {
+        let end = filled + (range.end - range.start) as usize;
+        file.read_exact_at(&mut bytes[filled..end], range.start)?;
+        filled = end;
+    }
+    Ok(bytes)
+}
+
+/// Some rows of one file, which are read together.
+#[derive(Debug)]
+pub struct Fetch {
+    pub fetcher: Arc<Fetcher>,
+    pub folder: Arc<Folder>,
+    pub file: u64,
+    pub extents: Vec<Extent>,
+}
+
+impl Fetch {
+    pub fn bytes(&self) -> u64 {
+        self.extents.iter().map(|extent| extent.bytes.end - extent.bytes.start).sum()
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.extents.iter().map(|extent| extent.rows.end - extent.rows.start).sum()
+    }
+}
+
+#[async_trait]
+impl Blocks for Fetch {
+    /// The driver chose the extents for the one range that is ever asked for.
+    async fn read(&self, _: Range<u64>) -> Result<Vec<RecordBatch>> {
+        let ranges: Vec<_> = self.extents.iter().map(|extent| extent.bytes.clone()).collect();
+        Extent::decode(&self.extents, self.fetcher.bytes(&self.folder, self.file, &ranges).await?)
+    }
+
+    fn is_remote(&self) -> bool {
+        self.fetcher.work_dir(&self.folder).is_none()
+    }
+}

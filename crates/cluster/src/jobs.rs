@@ -1,0 +1,237 @@
+//! The scheduler as a driver sees it: who the executors are, and jobs from submission to clean-up.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
+use ballista_core::serde::protobuf::{
+    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobStatusResult, KeyValuePair, PartitionLocation,
+    RemoveSessionParams, execute_query_params, job_status::Status,
+};
+use ballista_core::version::insert_version_header;
+use datafusion::arrow::array::{ArrayRef, BinaryArray, RecordBatch, UInt64Array};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion_proto::bytes::physical_plan_to_bytes;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio_util::task::TaskTracker;
+use tonic::Streaming;
+use tonic::transport::Channel;
+
+use crate::fetch::channel;
+use crate::wire::{Identity, VERSION, external, unwrap_error};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// Long enough for an executor that is just starting, or restarting, to register.
+const EXECUTOR_PATIENCE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug)]
+pub struct Scheduler {
+    url: String,
+    grpc: SchedulerGrpcClient<Channel>,
+    http: reqwest::Client,
+    chores: TaskTracker,
+    runtime: tokio::runtime::Handle,
+}
+
+pub struct Capacity {
+    pub slots: usize,
+    pub task_memory: u64,
+}
+
+#[derive(Deserialize)]
+struct Executor {
+    id: String,
+    host: String,
+    port: u16,
+    specification: Specification,
+}
+
+#[derive(Deserialize)]
+struct Specification {
+    vcores: usize,
+}
+
+#[derive(Deserialize)]
+struct Stages {
+    stages: Vec<StageProgress>,
+}
+
+#[derive(Deserialize)]
+struct StageProgress {
+    #[serde(default)]
+    tasks: Vec<Option<TaskProgress>>,
+}
+
+#[derive(Deserialize)]
+struct TaskProgress {
+    status: serde_json::Value,
+}
+
+/// A submitted job. Dropping it cancels the job if it still runs, and deletes its files.
+#[derive(Debug)]
+pub struct Job {
+    pub id: String,
+    session: String,
+    is_running: bool,
+    scheduler: Scheduler,
+}
+
+impl Scheduler {
+    pub fn new(url: &str, chores: TaskTracker) -> Result<Self> {
+        let grpc = SchedulerGrpcClient::new(channel(url.to_owned())?).max_decoding_message_size(usize::MAX);
+        let http = reqwest::Client::builder().no_proxy().timeout(REQUEST_TIMEOUT).build().map_err(external)?;
+        Ok(Self { url: url.to_owned(), grpc, http, chores, runtime: tokio::runtime::Handle::current() })
+    }
+
+    fn unreachable(&self, error: &dyn std::error::Error) -> DataFusionError {
+        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        exec_datafusion_err!("no unskew scheduler answers at {}: {cause}", self.url)
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        let answer =
+            async { self.http.get(format!("{}/api/{path}", self.url)).send().await?.error_for_status()?.json().await };
+        answer.await.map_err(|error| self.unreachable(&error))
+    }
+
+    pub async fn capacity(&self) -> Result<Capacity> {
+        let started = Instant::now();
+        let mut executors: Vec<Executor> = self.get("executors").await?;
+        while executors.is_empty() {
+            if started.elapsed() > EXECUTOR_PATIENCE {
+                return exec_err!("the cluster at {} has no executors; start one with `unskew executor`", self.url);
+            }
+            tokio::time::sleep(POLL).await;
+            executors = self.get("executors").await?;
+        }
+        let mut capacity = Capacity { slots: 0, task_memory: u64::MAX };
+        for Executor { id, host, port, specification } in executors {
+            match Identity::of(&id) {
+                Some(identity) if identity.version == VERSION => {
+                    capacity.task_memory = capacity.task_memory.min(identity.task_memory)
+                }
+                other => {
+                    let runs = other.map_or("another program".to_owned(), |other| format!("unskew {}", other.version));
+                    return exec_err!(
+                        "the executor at {host}:{port} runs {runs}, and this is unskew {VERSION}; the versions must be the same"
+                    );
+                }
+            }
+            capacity.slots += specification.vcores;
+        }
+        Ok(capacity)
+    }
+
+    /// Runs numbered, encoded tasks. `progress` hears how many have finished so far.
+    pub async fn run(
+        &self,
+        tasks: Vec<(usize, Vec<u8>)>,
+        mut progress: impl FnMut(usize),
+    ) -> Result<(Job, Vec<PartitionLocation>)> {
+        // The submission goes on if this future is dropped, because only a job whose id is known can be cancelled.
+        let submitted = self.chores.spawn(self.clone().submit(job_plan(tasks)?)).await;
+        let (mut job, mut status, mut statuses) = submitted.map_err(external)??;
+        loop {
+            match status {
+                Some(Status::Successful(done)) => {
+                    job.is_running = false;
+                    return Ok((job, done.partition_location));
+                }
+                Some(Status::Failed(failed)) => {
+                    let message = match unwrap_error(&failed.error) {
+                        Some(own) => own,
+                        None => self
+                            .capacity()
+                            .await
+                            .map(|_| format!("the cluster gave up on a stage: {}", failed.error))?,
+                    };
+                    return Err(DataFusionError::Execution(message));
+                }
+                _ => {}
+            }
+            status = tokio::select! {
+                next = self.next_status(&mut statuses) => next?.1,
+                error = self.watch(&job.id, &mut progress) => return Err(error),
+            };
+        }
+    }
+
+    async fn submit(mut self, plan: Vec<u8>) -> Result<(Job, Option<Status>, Streaming<GetJobStatusResult>)> {
+        let session = uuid::Uuid::new_v4().to_string();
+        let one_each =
+            KeyValuePair { key: "ballista.scheduler.max_partitions_per_task".to_owned(), value: Some("1".to_owned()) };
+        let mut request = tonic::Request::new(ExecuteQueryParams {
+            session_id: session.clone(),
+            settings: vec![one_each],
+            operation_id: session.clone(),
+            query: Some(execute_query_params::Query::PhysicalPlan(plan)),
+        });
+        insert_version_header(request.metadata_mut());
+        let refused = |status: tonic::Status| {
+            exec_datafusion_err!("the scheduler at {} refused a job: {}", self.url, status.message())
+        };
+        let mut statuses = self.grpc.execute_query_push(request).await.map_err(refused)?.into_inner();
+        let (id, status) = self.next_status(&mut statuses).await?;
+        Ok((Job { id, session, is_running: true, scheduler: self }, status, statuses))
+    }
+
+    async fn next_status(&self, statuses: &mut Streaming<GetJobStatusResult>) -> Result<(String, Option<Status>)> {
+        let next = statuses.message().await.map_err(|error| self.unreachable(&error))?.and_then(|result| result.status);
+        let status =
+            next.ok_or_else(|| exec_datafusion_err!("the scheduler at {} stopped reporting on a job", self.url))?;
+        Ok((status.job_id, status.status))
+    }
+
+    /// Reports progress until the scheduler or all its executors are gone.
+    async fn watch(&self, job: &str, progress: &mut impl FnMut(usize)) -> DataFusionError {
+        loop {
+            tokio::time::sleep(POLL).await;
+            if let Err(error) = self.capacity().await {
+                return error;
+            }
+            if let Ok(Stages { stages }) = self.get(&format!("job/{job}/stages")).await {
+                progress(
+                    stages
+                        .iter()
+                        .flat_map(|stage| &stage.tasks)
+                        .flatten()
+                        .filter(|task| task.status == "Successful")
+                        .count(),
+                );
+            }
+        }
+    }
+}
+
+/// One partition for each task, holding its number and its bytes.
+fn job_plan(tasks: Vec<(usize, Vec<u8>)>) -> Result<Vec<u8>> {
+    let partition = |(number, bytes): (usize, Vec<u8>)| {
+        let number: ArrayRef = Arc::new(UInt64Array::from(vec![number as u64]));
+        Ok(vec![RecordBatch::try_from_iter([
+            ("number", number),
+            ("task", Arc::new(BinaryArray::from_vec(vec![&bytes]))),
+        ])?])
+    };
+    let partitions = tasks.into_iter().map(partition).collect::<Result<Vec<_>>>()?;
+    Ok(physical_plan_to_bytes(MemorySourceConfig::try_new_exec(&partitions, partitions[0][0].schema(), None)?)?.into())
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        let (mut grpc, is_running) = (self.scheduler.grpc.clone(), self.is_running);
+        let (job_id, session_id) = (self.id.clone(), self.session.clone());
+        let clean_up = async move {
+            if is_running {
+                grpc.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?;
+                // A task that was just finishing names its file after the cancellation.
+                tokio::time::sleep(POLL / 2).await;
+            }
+            grpc.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await?;
+            grpc.remove_session(RemoveSessionParams { session_id }).await
+        };
+        self.scheduler.chores.spawn_on(async { drop(clean_up.await) }, &self.scheduler.runtime);
+    }
+}

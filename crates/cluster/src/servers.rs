@@ -1,0 +1,103 @@
+//! Starts Ballista's scheduler and executor, set to notice failures within seconds.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::config::SchedulerConfig;
+use ballista_scheduler::scheduler_process::start_server;
+use unskew_engine::Error;
+use unskew_engine::resources::Resources;
+
+use crate::executor::Engine;
+use crate::fetch::Fetcher;
+use crate::wire::Identity;
+
+const HEARTBEAT_SECONDS: u64 = 2;
+const EXECUTOR_TIMEOUT_SECONDS: u64 = 12;
+/// Files whose driver was killed before it could clean up are deleted after this long.
+const ABANDONED_SECONDS: u64 = 7 * 24 * 3600;
+const SCHEDULER_PATIENCE: Duration = Duration::from_secs(15);
+
+/// The host and port of `http://HOST:PORT`.
+pub fn scheduler_url(url: &str) -> Result<(String, u16), Error> {
+    let parsed = reqwest::Url::parse(url).ok().filter(|parsed| parsed.scheme() == "http" && parsed.path() == "/");
+    let found = parsed.and_then(|parsed| Some((parsed.host_str()?.to_owned(), parsed.port_or_known_default()?)));
+    found.ok_or_else(|| Error::Setting(format!("`{url}` is not a scheduler's URL, which is http://HOST:PORT")))
+}
+
+/// Ballista panics or says little when a port is taken, so it is tried first.
+fn check_port(address: SocketAddr) -> Result<(), Error> {
+    if address.port() == 0 || address.port() == u16::MAX {
+        return Err(Error::Setting(format!("{address} has no usable port")));
+    }
+    TcpListener::bind(address).map(drop).map_err(|error| Error::Query(format!("cannot listen on {address}: {error}")))
+}
+
+pub async fn run_scheduler(bind: SocketAddr) -> Result<(), Error> {
+    check_port(bind)?;
+    let config = SchedulerConfig {
+        bind_host: bind.ip().to_string(),
+        bind_port: bind.port(),
+        external_host: advertised(bind),
+        // Drivers say when files can go: a query may need its first stage's for hours.
+        finished_job_data_clean_up_interval_seconds: 0,
+        finished_job_state_clean_up_interval_seconds: 60,
+        executor_timeout_seconds: EXECUTOR_TIMEOUT_SECONDS,
+        expire_dead_executor_interval_seconds: 1,
+        no_executors_grace_period_seconds: EXECUTOR_TIMEOUT_SECONDS,
+        ..SchedulerConfig::default()
+    };
+    let failed = |error| Error::Query(format!("the scheduler stopped: {error}"));
+    start_server(BallistaCluster::new_from_config(&config).await.map_err(failed)?, bind, Arc::new(config))
+        .await
+        .map_err(failed)
+}
+
+pub async fn run_executor(scheduler: &str, bind: SocketAddr, resources: Arc<Resources>) -> Result<(), Error> {
+    let (scheduler_host, scheduler_port) = scheduler_url(scheduler)?;
+    check_port(bind)?;
+    check_port(SocketAddr::new(bind.ip(), bind.port() + 1))?;
+    let reached = tokio::time::timeout(SCHEDULER_PATIENCE, async {
+        while tokio::net::TcpStream::connect(format!("{scheduler_host}:{scheduler_port}")).await.is_err() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    });
+    reached
+        .await
+        .map_err(|_| Error::Query(format!("no scheduler answers at {scheduler}; start one with `unskew scheduler`")))?;
+    let (executor_id, work_dir) = (Identity::new_id(resources.task_memory()), resources.scratch.path().join("blocks"));
+    std::fs::create_dir(&work_dir)
+        .map_err(|error| Error::Query(format!("cannot create {}: {error}", work_dir.display())))?;
+    let fetcher = Fetcher::new(Some((executor_id.clone(), work_dir.clone())));
+    let config = ExecutorProcessConfig {
+        executor_id,
+        bind_host: if bind.is_ipv6() { format!("[{}]", bind.ip()) } else { bind.ip().to_string() },
+        external_host: (!bind.ip().is_unspecified()).then(|| advertised(bind)),
+        port: bind.port(),
+        grpc_port: bind.port() + 1,
+        scheduler_host,
+        scheduler_port,
+        vcores: resources.threads,
+        work_dir: Some(work_dir.display().to_string()),
+        executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
+        job_data_ttl_seconds: ABANDONED_SECONDS,
+        job_data_clean_up_interval_seconds: 3600,
+        override_execution_engine: Some(Arc::new(Engine { resources, fetcher, sessions: Arc::default() })),
+        ..ExecutorProcessConfig::default()
+    };
+    start_executor_process(Arc::new(config))
+        .await
+        .map_err(|error| Error::Query(format!("the executor stopped: {error}")))
+}
+
+/// The name under which other machines reach a server.
+fn advertised(bind: SocketAddr) -> String {
+    match bind {
+        _ if bind.ip().is_unspecified() => sysinfo::System::host_name().unwrap_or_else(|| "localhost".to_owned()),
+        SocketAddr::V4(address) => address.ip().to_string(),
+        SocketAddr::V6(address) => format!("[{}]", address.ip()),
+    }
+}

@@ -1,0 +1,78 @@
+//! Our rule: no piece of a stage holds much more than its fair share of the work.
+//!
+//! Work is rows in plus predicted rows out. A stage with 12.8 million rows of work on 32 slots is cut into pieces of
+//! 100,000, whatever their bytes and whatever the median partition looks like.
+
+use std::ops::Range;
+
+use super::PIECES_PER_SLOT;
+use crate::settings::Tuning;
+
+/// The work that one piece should hold.
+pub fn share(total_work: u64, tuning: &Tuning) -> u64 {
+    total_work.div_ceil((tuning.slots * PIECES_PER_SLOT) as u64).max(tuning.min_task_rows)
+}
+
+/// How many pieces `work` makes. A little more than a share stays whole, because cutting has a price too.
+pub fn pieces(work: u64, share: u64) -> u64 {
+    (work.saturating_add(share / 2) / share.max(1)).max(1)
+}
+
+/// Cuts `0..rows` into at most `pieces` ranges that differ by at most one row. There is always at least one.
+pub fn even_ranges(rows: u64, pieces: u64) -> Vec<Range<u64>> {
+    let pieces = pieces.min(rows).max(1);
+    let edge = |piece: u64| (u128::from(rows) * u128::from(piece) / u128::from(pieces)) as u64;
+    (0..pieces).map(|piece| edge(piece)..edge(piece + 1)).collect()
+}
+
+/// Groups neighbours so that each group's weight is as near to `target` as whole items allow.
+pub fn pack(weights: impl IntoIterator<Item = u64>, target: u64) -> Vec<Range<usize>> {
+    let mut groups: Vec<Range<usize>> = Vec::new();
+    let mut load = 0u64;
+    for (index, weight) in weights.into_iter().enumerate() {
+        match groups.last_mut() {
+            Some(group) if load == 0 || load.saturating_add(weight / 2) <= target => group.end = index + 1,
+            _ => {
+                groups.push(index..index + 1);
+                load = 0;
+            }
+        }
+        load = load.saturating_add(weight);
+    }
+    groups
+}
+
+/// How many ways to cut each side so that about `tasks` tiles cover every pair while copying the fewest rows.
+pub fn grid(left_rows: u64, right_rows: u64, tasks: u64) -> [u64; 2] {
+    let ideal = (tasks as f64 * left_rows as f64 / right_rows.max(1) as f64).sqrt();
+    let left = (ideal.round() as u64).min(tasks).min(left_rows).max(1);
+    [left, tasks.div_ceil(left).min(right_rows).max(1)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grid_follows_the_shape_of_its_sides() {
+        assert_eq!(grid(5_000_000, 1, 32), [32, 1]);
+        assert_eq!(grid(1, 5_000_000, 32), [1, 32]);
+        assert_eq!(grid(20_000, 10_000, 32), [8, 4]);
+        assert_eq!(grid(2, 2, 100), [2, 2]);
+    }
+
+    #[test]
+    fn packing_keeps_order_and_leaves_heavy_items_alone() {
+        assert_eq!(pack([4, 4, 3, 30, 1, 9, 5], 10), [0..3, 3..4, 4..6, 6..7]);
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn even_ranges_cover_every_row_once(rows in 0u64..10_000, pieces in 0u64..200) {
+            let ranges = even_ranges(rows, pieces);
+            assert_eq!((ranges[0].start, ranges[ranges.len() - 1].end), (0, rows));
+            assert!(ranges.windows(2).all(|pair| pair[0].end == pair[1].start));
+            assert!(ranges.iter().all(|range| range.end - range.start <= rows.div_ceil(pieces.max(1))));
+        }
+    }
+}

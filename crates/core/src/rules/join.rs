@@ -1,0 +1,164 @@
+//! Decides which buckets of a join are too heavy, and how each is cut.
+//!
+//! A bucket with 8 million rows on the left and 1 on the right becomes 8 by 1 tiles. One with 20,000 and 10,000 rows
+//! of a single key, 200 million pairs, becomes 8 by 4. Every pair of rows meets in exactly one tile.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::{Size, fair_share, size_rule};
+use crate::settings::Tuning;
+
+/// Spark has no bound, and can plan hundreds of millions of tasks for one partition.
+pub const MAX_SIZE_RULE_TILES: u64 = 1024;
+
+/// Left, then right.
+pub type Sides<T> = [T; 2];
+/// The row ranges that each side of a bucket is cut into.
+pub type Cuts = Sides<Vec<Range<u64>>>;
+
+/// A key by its hash, with the rows that a sample suggests for it.
+#[derive(Clone, Copy, Debug)]
+pub struct SampledKey {
+    pub hash: u64,
+    pub bucket: usize,
+    pub rows: Sides<u64>,
+}
+
+/// Rows in and out, when every key has about one partner.
+pub fn plain_work([left, right]: Sides<u64>) -> u64 {
+    left + right + if left.min(right) == 0 { 0 } else { left.max(right) }
+}
+
+/// Rows in and out, when every row meets every other.
+pub fn key_work([left, right]: Sides<u64>) -> u64 {
+    (left + right).saturating_add(left.saturating_mul(right))
+}
+
+pub fn bucket_work(sizes: Sides<&[Size]>, keys: &[SampledKey]) -> Vec<u64> {
+    let mut work: Vec<u64> = sizes[0].iter().zip(sizes[1]).map(|(l, r)| plain_work([l.rows, r.rows])).collect();
+    for key in keys {
+        work[key.bucket] = work[key.bucket].saturating_add(key_work(key.rows).saturating_sub(plain_work(key.rows)));
+    }
+    work
+}
+
+/// Heavy buckets are shuffled again, with a bucket of its own for each hot key. That gives the key's exact counts,
+/// and lets its pieces copy only the rows that can match.
+#[derive(Debug, Default, PartialEq)]
+pub struct Isolation {
+    pub buckets: Vec<usize>,
+    pub hot: Vec<u64>,
+    /// How many buckets the other keys get.
+    pub rest: usize,
+}
+
+/// `build_bytes` is the most that one hash table may take.
+pub fn isolate(sizes: Sides<&[Size]>, keys: &[SampledKey], work: &[u64], share: u64, build_bytes: u64) -> Isolation {
+    let smaller = |bucket: usize| sizes[0][bucket].bytes.min(sizes[1][bucket].bytes);
+    let is_heavy = |bucket: &usize| fair_share::pieces(work[*bucket], share) > 1 || smaller(*bucket) > build_bytes;
+    // With one side empty nothing is copied, however the bucket is cut.
+    let buckets: Vec<usize> = (0..work.len()).filter(|bucket| smaller(*bucket) > 0).filter(is_heavy).collect();
+    let mut rest_work: HashMap<usize, u64> = buckets.iter().map(|bucket| (*bucket, work[*bucket])).collect();
+    let mut hot = Vec::new();
+    for key in keys {
+        let own = key_work(key.rows.map(|rows| rows.max(1)));
+        if let Some(rest) = rest_work.get_mut(&key.bucket).filter(|_| own > share / 4) {
+            *rest = rest.saturating_sub(own);
+            hot.push(key.hash);
+        }
+    }
+    let for_work = 2 * rest_work.values().sum::<u64>() / share;
+    let for_memory = 2 * buckets.iter().map(|bucket| smaller(*bucket)).sum::<u64>() / build_bytes.max(1);
+    Isolation { rest: (for_work.max(for_memory) as usize).max(buckets.len()).min(10_000), buckets, hot }
+}
+
+/// Cuts a bucket into tiles of about `share` work, each with a side small enough to build a table from.
+pub fn fair_cuts(size: Sides<Size>, work: u64, share: u64, build_bytes: u64) -> Cuts {
+    let mut grid = fair_share::grid(size[0].rows, size[1].rows, fair_share::pieces(work, share));
+    let build = usize::from(size[1].bytes / grid[1] < size[0].bytes / grid[0]);
+    grid[build] = grid[build].max(size[build].bytes.div_ceil(build_bytes.max(1)));
+    [0, 1].map(|side| fair_share::even_ranges(size[side].rows, grid[side]))
+}
+
+/// Spark's split of a skewed side, given its blocks. A side that is not skewed has `None`.
+pub fn size_rule_cuts(rows: Sides<u64>, skewed: Sides<Option<(Vec<Size>, u64)>>) -> Cuts {
+    let most = if skewed.iter().all(Option::is_some) { MAX_SIZE_RULE_TILES.isqrt() } else { MAX_SIZE_RULE_TILES };
+    [0, 1].map(|side| {
+        let Some((blocks, target)) = &skewed[side] else { return fair_share::even_ranges(rows[side], 1) };
+        // A block above the target is divided first, so that one mapper's output can be split too.
+        let target = blocks.iter().map(|block| block.bytes).sum::<u64>().div_ceil(most).max(*target);
+        let divide = |block: &Size| {
+            let (block, ranges) = (*block, fair_share::even_ranges(block.rows, block.bytes.div_ceil(target)));
+            let rows = ranges.into_iter().map(|range| range.end - range.start);
+            rows.map(move |rows| Size { rows, bytes: block.bytes * rows / block.rows.max(1) })
+        };
+        let blocks: Vec<Size> = blocks.iter().flat_map(divide).collect();
+        let bytes: Vec<u64> = blocks.iter().map(|block| block.bytes).collect();
+        let starts = size_rule::split(&bytes, target, size_rule::JOIN_SMALL_FACTOR);
+        if starts.len() as u64 > most {
+            return fair_share::even_ranges(rows[side], most);
+        }
+        let mut end = 0;
+        let pieces = starts.iter().copied().zip(starts.iter().copied().skip(1).chain([blocks.len()]));
+        let piece = |(first, last): (usize, usize)| {
+            let start = end;
+            end += blocks[first..last].iter().map(|block| block.rows).sum::<u64>();
+            start..end
+        };
+        pieces.map(piece).collect()
+    })
+}
+
+/// Whether a side may be sent whole to every task, or why not. `repeats` is the count of its most frequent key.
+pub fn may_broadcast(size: Size, repeats: u64, build_bytes: u64, tuning: &Tuning) -> Result<(), String> {
+    /// Past this, the other side's rows can multiply so unevenly that they have to be measured first.
+    const MAX_REPEATS: u64 = 16;
+    let limit = tuning.broadcast_bytes.ok_or("broadcasting is off")?.min(build_bytes);
+    if size.bytes > limit {
+        return Err(format!(
+            "{} is above the limit of {}",
+            crate::units::bytes(size.bytes),
+            crate::units::bytes(limit)
+        ));
+    }
+    if tuning.balance && tuning.skew_join && repeats > MAX_REPEATS {
+        return Err(format!("a key repeats {} times, so the output could be skewed", crate::units::count(repeats)));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rows(rows: u64) -> Size {
+        Size { rows, bytes: rows * 8 }
+    }
+
+    #[test]
+    fn a_key_that_is_small_in_bytes_but_hot_on_both_sides_is_isolated_and_tiled() {
+        let sizes = [rows(10_000), rows(30_000), rows(10_000)];
+        let keys = [SampledKey { hash: 7, bucket: 1, rows: [20_000, 10_000] }];
+        let work = bucket_work([&sizes, &sizes], &keys);
+        let share = work.iter().sum::<u64>() / 32;
+        let isolation = isolate([&sizes, &sizes], &keys, &work, share, u64::MAX);
+        assert_eq!(isolation, Isolation { buckets: vec![1], hot: vec![7], rest: 1 });
+        let cuts = fair_cuts([rows(20_000), rows(10_000)], key_work(keys[0].rows), share, u64::MAX);
+        assert_eq!(cuts.map(|side| side.len()), [8, 4]);
+    }
+
+    #[test]
+    fn a_build_side_above_the_memory_limit_is_cut() {
+        let cuts = fair_cuts([rows(1000), rows(100)], 1, 1, 200);
+        assert_eq!(cuts.map(|side| side.len()), [1, 4]);
+    }
+
+    #[test]
+    fn the_size_rule_plans_a_bounded_number_of_tiles() {
+        let side = || Some((vec![rows(500); 200], 1));
+        let [left, right] = size_rule_cuts([100_000; 2], [side(), side()]);
+        assert!(left.len() > 1 && (left.len() * right.len()) as u64 <= MAX_SIZE_RULE_TILES);
+        assert_eq!(left.last().unwrap().end, 100_000);
+    }
+}

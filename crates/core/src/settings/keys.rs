@@ -1,0 +1,108 @@
+//! Every setting that is understood, with its default and the values that it takes.
+
+use crate::units::parse_bytes;
+
+/// Each partition costs every task a few bytes of statistics, so the count has a ceiling.
+pub const MAX_PARTITIONS: i64 = 100_000;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Flag,
+    Bytes { least: i64 },
+    Count { least: i64, most: i64 },
+    Factor,
+    Fraction,
+    Text,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Flag(bool),
+    Whole(i64),
+    Real(f64),
+    Text(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: Option<&'static str>,
+}
+
+impl Kind {
+    pub fn parse(self, text: &str) -> Result<Value, String> {
+        let trimmed = text.trim();
+        let real = || trimmed.strip_suffix(['d', 'D', 'f', 'F']).unwrap_or(trimmed).parse::<f64>().ok();
+        let (value, expected) = match self {
+            Kind::Flag => (trimmed.to_ascii_lowercase().parse().ok().map(Value::Flag), "true or false".to_owned()),
+            Kind::Bytes { least } => {
+                (Some(parse_bytes(text)?).filter(|n| *n >= least).map(Value::Whole), format!("at least {least} bytes"))
+            }
+            Kind::Count { least, most } => (
+                trimmed.parse().ok().filter(|n| (least..=most).contains(n)).map(Value::Whole),
+                format!("a whole number from {least} to {most}"),
+            ),
+            Kind::Factor => (real().filter(|x| *x >= 0.0).map(Value::Real), "a number, zero or more".to_owned()),
+            Kind::Fraction => {
+                (real().filter(|x| *x > 0.0 && *x < 1.0).map(Value::Real), "a number between 0 and 1".to_owned())
+            }
+            Kind::Text => return Ok(Value::Text(trimmed.to_owned())),
+        };
+        value.ok_or_else(|| format!("expected {expected}"))
+    }
+}
+
+const FLAG: Kind = Kind::Flag;
+const ANY_SIZE: Kind = Kind::Bytes { least: i64::MIN };
+const SIZE: Kind = Kind::Bytes { least: 1 };
+const PARTITIONS: Kind = Kind::Count { least: 1, most: MAX_PARTITIONS };
+
+macro_rules! keys {
+    (used { $($constant:ident: $name:literal, $kind:expr, $default:expr;)* }
+     checked { $($other:literal, $other_kind:expr, $other_default:expr;)* }) => {
+        $(pub const $constant: Key = Key { name: $name, kind: $kind, default: $default };)*
+        pub const ALL: &[Key] = &[$($constant,)* $(Key { name: $other, kind: $other_kind, default: $other_default },)*];
+    };
+}
+
+keys! {
+    used {
+        ADAPTIVE: "spark.sql.adaptive.enabled", FLAG, Some("true");
+        SKEW_JOIN: "spark.sql.adaptive.skewJoin.enabled", FLAG, Some("true");
+        SKEW_FACTOR: "spark.sql.adaptive.skewJoin.skewedPartitionFactor", Kind::Factor, Some("5.0");
+        SKEW_THRESHOLD: "spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes", ANY_SIZE, Some("256MB");
+        ADVISORY: "spark.sql.adaptive.advisoryPartitionSizeInBytes", SIZE, None;
+        OLD_ADVISORY: "spark.sql.adaptive.shuffle.targetPostShuffleInputSize", SIZE, Some("64MB");
+        COALESCE: "spark.sql.adaptive.coalescePartitions.enabled", FLAG, Some("true");
+        PARALLELISM_FIRST: "spark.sql.adaptive.coalescePartitions.parallelismFirst", FLAG, Some("true");
+        MIN_PARTITION_SIZE: "spark.sql.adaptive.coalescePartitions.minPartitionSize", SIZE, Some("1MB");
+        MIN_PARTITION_NUM: "spark.sql.adaptive.coalescePartitions.minPartitionNum", PARTITIONS, None;
+        INITIAL_PARTITIONS: "spark.sql.adaptive.coalescePartitions.initialPartitionNum", PARTITIONS, None;
+        ADAPTIVE_BROADCAST: "spark.sql.adaptive.autoBroadcastJoinThreshold", ANY_SIZE, None;
+        BROADCAST: "spark.sql.autoBroadcastJoinThreshold", ANY_SIZE, Some("10MB");
+        SHUFFLE_PARTITIONS: "spark.sql.shuffle.partitions", PARTITIONS, Some("200");
+        FILE_TASK_BYTES: "spark.sql.files.maxPartitionBytes", SIZE, Some("128MB");
+        FILE_OPEN_COST: "spark.sql.files.openCostInBytes", Kind::Bytes { least: 0 }, None;
+        FILE_MIN_TASKS: "spark.sql.files.minPartitionNum", PARTITIONS, None;
+        TIME_ZONE: "spark.sql.session.timeZone", Kind::Text, None;
+        SLOTS: "unskew.slots", Kind::Count { least: 1, most: 10_000 }, None;
+        BALANCE: "unskew.balance.enabled", FLAG, Some("true");
+        MIN_TASK_ROWS: "unskew.balance.minTaskRows", Kind::Count { least: 1, most: i64::MAX }, Some("32768");
+    }
+    // Real Spark keys that steer machinery which this engine does not need. A bad value is still an error, as in Spark.
+    checked {
+        "spark.sql.adaptive.forceOptimizeSkewedJoin", FLAG, Some("false");
+        "spark.sql.adaptive.optimizeSkewsInRebalancePartitions.enabled", FLAG, Some("true");
+        "spark.sql.adaptive.rebalancePartitionsSmallPartitionFactor", Kind::Fraction, Some("0.2");
+        "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold", ANY_SIZE, Some("0");
+        "spark.sql.adaptive.nonEmptyPartitionRatioForBroadcastJoin", Kind::Factor, Some("0.2");
+        "spark.sql.adaptive.localShuffleReader.enabled", FLAG, Some("true");
+        "spark.sql.adaptive.fetchShuffleBlocksInBatch", FLAG, Some("true");
+        "spark.sql.adaptive.applyFinalStageShuffleOptimizations", FLAG, Some("true");
+        "spark.sql.adaptive.forceApply", FLAG, Some("false");
+        "spark.sql.adaptive.optimizer.excludedRules", Kind::Text, None;
+        "spark.sql.adaptive.customCostEvaluatorClass", Kind::Text, None;
+        "spark.sql.adaptive.logLevel", Kind::Text, Some("debug");
+    }
+}

@@ -1,0 +1,220 @@
+//! Settings under Spark's keys and ours.
+
+mod keys;
+
+use std::collections::BTreeMap;
+
+use java_properties::PropertiesIter;
+
+use self::keys::{Key, Value};
+
+/// Namespaces whose every key is known, so that any other key in them is a slip.
+const CLOSED_NAMESPACES: [&str; 2] = ["spark.sql.adaptive.", "unskew."];
+
+#[derive(Debug, thiserror::Error)]
+pub enum SettingError {
+    #[error("`{value}` is not a valid value for {key}: {cause}")]
+    Value { key: String, value: String, cause: String },
+    #[error("not a properties file: {0}")]
+    Properties(#[from] java_properties::PropertiesError),
+}
+
+/// What the user has set. Unknown keys are kept, so that `SET key` and `${key}` can read them back.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    given: BTreeMap<String, String>,
+}
+
+impl Settings {
+    /// Sets a key. The result is a warning when the key looks like a misspelling.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<Option<String>, SettingError> {
+        let known = find(key);
+        if let Some(known) = known {
+            let invalid = |cause| SettingError::Value { key: key.to_owned(), value: value.to_owned(), cause };
+            known.kind.parse(value).map_err(invalid)?;
+        }
+        self.given.insert(key.to_owned(), value.to_owned());
+        Ok(if known.is_some() { None } else { misspelling(key) })
+    }
+
+    /// Forgets one key, or all of them.
+    pub fn reset(&mut self, key: Option<&str>) {
+        self.given.retain(|given, _| key.is_some_and(|key| key != given));
+    }
+
+    /// The value of a key as it was written, or its default.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.given.get(key).map(String::as_str).or_else(|| find(key)?.default)
+    }
+
+    /// The known keys that were set. Others are left out, because a Spark configuration holds credentials.
+    pub fn changed(&self) -> BTreeMap<String, String> {
+        self.given.iter().filter(|(key, _)| find(key).is_some()).map(|(k, v)| (k.clone(), v.clone())).collect()
+    }
+
+    pub fn time_zone(&self) -> Option<&str> {
+        self.get(keys::TIME_ZONE.name).map(str::trim)
+    }
+
+    /// The values that the rules read. `available_slots` is what the backend has.
+    pub fn tuning(&self, available_slots: usize) -> Tuning {
+        let adaptive = self.flag(keys::ADAPTIVE);
+        let balance = adaptive && self.flag(keys::BALANCE);
+        let coalesce = adaptive && self.flag(keys::COALESCE);
+        let slots = self.whole(keys::SLOTS).map_or(available_slots, |slots| slots as usize).max(1);
+        let size = |key| self.whole(key).map(|bytes| bytes.max(0) as u64);
+        let initial = size(keys::INITIAL_PARTITIONS).filter(|_| coalesce);
+        let mut partitions = initial.or(size(keys::SHUFFLE_PARTITIONS)).unwrap_or(1) as usize;
+        if balance && initial.is_none() && !self.given.contains_key(keys::SHUFFLE_PARTITIONS.name) {
+            partitions = partitions.max(slots * crate::rules::PIECES_PER_SLOT);
+        }
+        let broadcast = self.whole(keys::ADAPTIVE_BROADCAST).filter(|_| adaptive).or(self.whole(keys::BROADCAST));
+        let parallelism = if self.flag(keys::PARALLELISM_FIRST) { slots as u64 } else { 1 };
+        Tuning {
+            slots,
+            partitions,
+            adaptive,
+            balance,
+            coalesce,
+            skew_join: adaptive && self.flag(keys::SKEW_JOIN),
+            skew_factor: match self.value(keys::SKEW_FACTOR) {
+                Some(Value::Real(factor)) => factor,
+                _ => f64::INFINITY,
+            },
+            skew_threshold: size(keys::SKEW_THRESHOLD).unwrap_or(0),
+            advisory_bytes: size(keys::ADVISORY).or(size(keys::OLD_ADVISORY)).unwrap_or(1),
+            min_partition_bytes: size(keys::MIN_PARTITION_SIZE).unwrap_or(1),
+            min_partitions: size(keys::MIN_PARTITION_NUM).unwrap_or(parallelism),
+            broadcast_bytes: broadcast.and_then(|bytes| u64::try_from(bytes).ok()),
+            min_task_rows: size(keys::MIN_TASK_ROWS).unwrap_or(1),
+            file_task_bytes: size(keys::FILE_TASK_BYTES).unwrap_or(1),
+            file_open_cost: size(keys::FILE_OPEN_COST),
+            file_min_tasks: size(keys::FILE_MIN_TASKS),
+        }
+    }
+
+    fn value(&self, key: Key) -> Option<Value> {
+        key.kind.parse(self.get(key.name)?).ok()
+    }
+
+    fn flag(&self, key: Key) -> bool {
+        self.value(key) == Some(Value::Flag(true))
+    }
+
+    fn whole(&self, key: Key) -> Option<i64> {
+        match self.value(key)? {
+            Value::Whole(number) => Some(number),
+            _ => None,
+        }
+    }
+}
+
+/// The settings of one query, with every fallback between keys resolved.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    pub slots: usize,
+    pub partitions: usize,
+    pub adaptive: bool,
+    pub balance: bool,
+    pub coalesce: bool,
+    pub skew_join: bool,
+    pub skew_factor: f64,
+    pub skew_threshold: u64,
+    pub advisory_bytes: u64,
+    pub min_partition_bytes: u64,
+    pub min_partitions: u64,
+    /// `None` when broadcasting is off.
+    pub broadcast_bytes: Option<u64>,
+    pub min_task_rows: u64,
+    pub file_task_bytes: u64,
+    pub file_open_cost: Option<u64>,
+    pub file_min_tasks: Option<u64>,
+}
+
+/// The entries of a `spark-defaults.conf` that concern Spark or unskew, in file order.
+pub fn parse_properties(text: &str) -> Result<Vec<(String, String)>, SettingError> {
+    let mut entries = Vec::new();
+    PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8).read_into(|key, value| {
+        let lower = key.to_ascii_lowercase();
+        if lower.starts_with("spark.") || lower.starts_with("unskew.") {
+            entries.push((key, value.trim().to_owned()));
+        }
+    })?;
+    Ok(entries)
+}
+
+fn find(name: &str) -> Option<&'static Key> {
+    keys::ALL.iter().find(|key| key.name == name)
+}
+
+fn misspelling(name: &str) -> Option<String> {
+    let lower = name.to_ascii_lowercase();
+    let distance = |key: &Key| strsim::levenshtein(&key.name.to_ascii_lowercase(), &lower);
+    let nearest = keys::ALL.iter().min_by_key(|key| distance(key))?;
+    let suspect = distance(nearest) <= 2 || CLOSED_NAMESPACES.iter().any(|prefix| lower.starts_with(prefix));
+    suspect.then(|| format!("{name} is not a known setting and has no effect; did you mean {}?", nearest.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(entries: &[(&str, &str)]) -> Settings {
+        let mut settings = Settings::default();
+        for (key, value) in entries {
+            settings.set(key, value).unwrap();
+        }
+        settings
+    }
+
+    #[test]
+    fn defaults_are_sparks() {
+        let tuning = Settings::default().tuning(8);
+        assert_eq!((tuning.skew_factor, tuning.skew_threshold, tuning.advisory_bytes), (5.0, 256 << 20, 64 << 20));
+        assert_eq!((tuning.partitions, tuning.min_partitions, tuning.broadcast_bytes), (200, 8, Some(10 << 20)));
+    }
+
+    #[test]
+    fn keys_fall_back_on_each_other() {
+        let given = [
+            (keys::OLD_ADVISORY.name, "1m"),
+            (keys::INITIAL_PARTITIONS.name, "7"),
+            (keys::ADAPTIVE_BROADCAST.name, "-1"),
+            (keys::SKEW_FACTOR.name, "2d"),
+        ];
+        let mut settings = settings(&given);
+        let on = settings.tuning(2);
+        assert_eq!((on.advisory_bytes, on.partitions, on.broadcast_bytes, on.skew_factor), (1 << 20, 7, None, 2.0));
+        settings.set(keys::ADAPTIVE.name, " FALSE ").unwrap();
+        let off = settings.tuning(2);
+        assert_eq!((off.partitions, off.broadcast_bytes), (200, Some(10 << 20)));
+        assert!(!off.skew_join && !off.balance && !off.coalesce);
+    }
+
+    #[test]
+    fn a_bad_value_names_its_key_and_changes_nothing() {
+        let mut settings = Settings::default();
+        let bad = [(keys::ADAPTIVE, "yes"), (keys::SHUFFLE_PARTITIONS, "auto"), (keys::SKEW_FACTOR, "NaN")];
+        for (key, value) in bad.into_iter().chain([(keys::ADVISORY, "0"), (keys::ADVISORY, "64MiB")]) {
+            assert!(settings.set(key.name, value).unwrap_err().to_string().contains(key.name));
+        }
+        assert!(settings.changed().is_empty());
+    }
+
+    #[test]
+    fn only_likely_slips_get_a_warning() {
+        let mut settings = Settings::default();
+        let warning = settings.set("spark.sql.adaptive.skewjoin.enable", "true").unwrap().unwrap();
+        assert!(warning.ends_with("did you mean spark.sql.adaptive.skewJoin.enabled?"));
+        assert_eq!(settings.set("spark.hadoop.fs.s3a.secret.key", "hush").unwrap(), None);
+        assert!(settings.changed().is_empty());
+    }
+
+    #[test]
+    fn properties_follow_the_jdk_format() {
+        let text = "# note\r\nspark.a  1 \r\nspark.b=é#x\nspark.c: long\\\n  er\nother=1\n";
+        let entries = parse_properties(text).unwrap();
+        let entries: Vec<_> = entries.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+        assert_eq!(entries, [("spark.a", "1"), ("spark.b", "é#x"), ("spark.c", "longer")]);
+    }
+}

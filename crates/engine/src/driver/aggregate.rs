@@ -1,0 +1,37 @@
+//! Aggregation in two stages. Each mapper sends one row for a group, however many it read, so a hot group is spread
+//! over the mappers as if they were its salt.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+
+use super::sort::sorted;
+use super::{Driver, Fragment};
+use crate::Plan;
+use crate::explain::label;
+use crate::shuffle::{Nulls, Routing};
+
+impl Driver {
+    pub(super) async fn aggregate(&self, node: &Plan, aggregate: &AggregateExec) -> Result<Fragment> {
+        let input = self.distribute(aggregate.input()).await?;
+        let order = match node.required_input_ordering().pop().flatten() {
+            Some(hard @ OrderingRequirements::Hard(_)) => LexOrdering::from(hard.into_single()).to_vec(),
+            _ => Vec::new(),
+        };
+        let operator = |input| replace_children_if_necessary(Arc::clone(node), vec![sorted(&order, input)]);
+        let keys = aggregate.group_expr().input_exprs();
+        if *aggregate.mode() == AggregateMode::Partial {
+            return Ok(input.map(label(node), operator)?.step("partial aggregate"));
+        }
+        if keys.is_empty() {
+            let states =
+                if input.tasks.len() == 1 { input } else { self.exchange(input, Routing::whole()).await?.gathered() };
+            return Ok(states.map(label(node), operator)?.step("aggregate"));
+        }
+        let states = self.exchange(input, self.hashed(keys, Nulls::Hashed)).await?;
+        Ok(self.by_bucket(states, label(node), node.schema(), operator)?.step("aggregate"))
+    }
+}

@@ -1,0 +1,129 @@
+//! A join apart from its inputs, so that each piece can have its own type, build side and algorithm.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{JoinType, NullEquality, Result, ScalarValue};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_plan::joins::utils::{JoinFilter, build_join_schema};
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::projection::ProjectionExec;
+use itertools::Itertools;
+
+use super::ranges::range_join;
+use crate::Plan;
+use crate::explain::shorten;
+use crate::join_kind::JoinKind;
+use crate::operators::RangeJoinExec;
+
+#[derive(Clone, Debug)]
+pub struct Join {
+    pub inputs: [Plan; 2],
+    pub on: Vec<[PhysicalExprRef; 2]>,
+    pub filter: Option<JoinFilter>,
+    pub join_type: JoinType,
+    pub null_equality: NullEquality,
+    /// Which of the join type's columns are kept.
+    pub projection: Vec<usize>,
+    pub schema: SchemaRef,
+    /// Whether pieces index the filter's inequalities.
+    pub uses_ranges: bool,
+}
+
+impl Join {
+    /// A NULL-aware join needs all rows in one task, so it is not taken apart.
+    pub fn of(node: &Plan) -> Option<Join> {
+        let (mut on, mut null_equality) = (Vec::new(), NullEquality::NullEqualsNothing);
+        let (join_type, filter, projection) =
+            if let Some(join) = node.downcast_ref::<HashJoinExec>().filter(|j| !j.null_aware) {
+                (on, null_equality) = (join.on.iter().cloned().map(<[_; 2]>::from).collect(), join.null_equality);
+                (join.join_type, join.filter.clone(), join.projection.as_deref())
+            } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
+                (*join.join_type(), join.filter().cloned(), join.projection().as_deref())
+            } else {
+                node.downcast_ref::<CrossJoinExec>().map(|_| (JoinType::Inner, None, None))?
+            };
+        let (inputs, schema) = (node.children().into_iter().cloned().collect_array()?, node.schema());
+        let projection = projection.map_or_else(|| (0..schema.fields().len()).collect(), <[usize]>::to_vec);
+        Some(Join { inputs, on, filter, join_type, null_equality, projection, schema, uses_ranges: false })
+    }
+
+    pub fn kind(&self) -> JoinKind {
+        JoinKind::of(self.join_type)
+    }
+
+    pub fn keys(&self, side: usize) -> Vec<PhysicalExprRef> {
+        self.on.iter().map(|pair| Arc::clone(&pair[side])).collect()
+    }
+
+    pub fn label(&self, algorithm: &str) -> String {
+        let keys = [0, 1].map(|side| self.keys(side).iter().join(", "));
+        let filter = self.filter.as_ref().map_or(String::new(), |filter| format!(", {}", filter.expression()));
+        shorten(format!("{algorithm} [{}], [{}], {}{filter}", keys[0], keys[1], self.join_type))
+    }
+
+    /// The same join with its sides exchanged, and the same output.
+    pub fn swapped(&self, inputs: [&Plan; 2]) -> Join {
+        let [left, right] = inputs.map(|input| input.schema().fields().len());
+        let moved = |index: &usize| if self.kind().has_pairs { (index + right) % (left + right) } else { *index };
+        Join {
+            on: self.on.iter().map(|[left, right]| [Arc::clone(right), Arc::clone(left)]).collect(),
+            filter: self.filter.as_ref().map(JoinFilter::swap),
+            join_type: self.join_type.swap(),
+            projection: self.projection.iter().map(moved).collect(),
+            ..self.clone()
+        }
+    }
+
+    /// One piece, which holds the `build` side in memory. A range join may prefer the other side if `either_fits`.
+    pub fn piece(&self, [left, right]: [Plan; 2], build: usize, either_fits: bool) -> Result<Plan> {
+        let swapped = self.swapped([&left, &right]);
+        let mut ways = [(self, [Arc::clone(&left), Arc::clone(&right)]), (&swapped, [right, left])];
+        ways.rotate_left(build);
+        if self.uses_ranges {
+            let found = ways
+                .iter()
+                .take(1 + usize::from(either_fits))
+                .filter_map(|(join, inputs)| Some((range_join(join)?, inputs)));
+            if let Some((join, [left, right])) = found.min_by_key(|(join, _)| !join.condition.is_band()) {
+                return Ok(Arc::new(RangeJoinExec::try_new(Arc::clone(left), Arc::clone(right), join)?));
+            }
+        }
+        let [(join, [left, right]), _] = ways;
+        let (filter, projection) = (join.filter.clone(), Some(join.projection.clone()));
+        if join.on.is_empty() {
+            return Ok(Arc::new(NestedLoopJoinExec::try_new(left, right, filter, &join.join_type, projection)?));
+        }
+        let (on, mode) = (join.on.iter().cloned().map(Into::into).collect(), PartitionMode::CollectLeft);
+        Ok(Arc::new(HashJoinExec::try_new(
+            left,
+            right,
+            on,
+            filter,
+            &join.join_type,
+            projection,
+            mode,
+            join.null_equality,
+            false,
+        )?))
+    }
+
+    /// This join's output for rows of one side that are known to match nothing.
+    pub fn padded(&self, side: usize, rows: Plan, other: &SchemaRef) -> Result<Plan> {
+        let mut schemas = [rows.schema(), Arc::clone(other)];
+        schemas.rotate_left(side);
+        let (schema, origins) = build_join_schema(&schemas[0], &schemas[1], &self.join_type);
+        let column = |index: &usize| -> Result<(PhysicalExprRef, String)> {
+            use datafusion::common::JoinSide::{Left, None, Right};
+            let (field, origin) = (schema.field(*index), &origins[*index]);
+            let value: PhysicalExprRef = match (origin.side, side) {
+                (Left, 0) | (Right, 1) => Arc::new(Column::new(field.name(), origin.index)),
+                (None, _) => Arc::new(Literal::new(false.into())),
+                _ => Arc::new(Literal::new(ScalarValue::try_from(field.data_type())?)),
+            };
+            Ok((value, field.name().clone()))
+        };
+        Ok(Arc::new(ProjectionExec::try_new(self.projection.iter().map(column).collect::<Result<Vec<_>>>()?, rows)?))
+    }
+}

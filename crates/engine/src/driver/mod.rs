@@ -1,0 +1,101 @@
+//! Walks a single-partition DataFusion plan from its leaves, and turns each node into the tasks of a stage.
+//!
+//! Where a node needs rows from many tasks, the tasks so far are run, and what they report shapes the next stage.
+
+mod aggregate;
+mod fragment;
+mod join;
+mod scan;
+mod sort;
+mod stages;
+mod window;
+mod write;
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::unnest::UnnestExec;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use unskew_core::settings::Tuning;
+use unskew_files::ParseExec;
+
+pub use self::fragment::Fragment;
+use crate::Plan;
+use crate::backend::Runner;
+use crate::explain::{Outline, label};
+use crate::record::Record;
+use crate::shuffle::Routing;
+
+#[derive(Clone)]
+pub struct Driver {
+    pub runner: Arc<dyn Runner>,
+    pub tuning: Tuning,
+    pub record: Arc<Record>,
+}
+
+impl Driver {
+    /// Runs every stage below a node's last, and returns that one's tasks.
+    pub fn distribute<'a>(&'a self, node: &'a Plan) -> BoxFuture<'a, Result<Fragment>> {
+        if node.is::<ProjectionExec>()
+            || node.is::<FilterExec>()
+            || node.is::<UnnestExec>()
+            || node.is::<LocalLimitExec>()
+        {
+            async move { self.distribute(node.children()[0]).await?.apply(node) }.boxed()
+        } else if let Some(config) =
+            node.downcast_ref::<DataSourceExec>().and_then(|scan| scan.data_source().downcast_ref())
+        {
+            self.scan_parquet(node, config).boxed()
+        } else if let Some(parse) = node.downcast_ref::<ParseExec>() {
+            self.scan_text(parse).boxed()
+        } else if let Some(join) = join::Join::of(node) {
+            self.join(join).boxed()
+        } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+            self.aggregate(node, aggregate).boxed()
+        } else if let Some(window) = window::Window::of(node) {
+            self.window(window).boxed()
+        } else if let Some(sort) = node.downcast_ref::<SortExec>() {
+            self.sort(node, sort).boxed()
+        } else if let Some(limit) = node.downcast_ref::<GlobalLimitExec>() {
+            self.limit(limit).boxed()
+        } else if node.is::<UnionExec>() {
+            async move { Ok(Fragment::union(node.schema(), self.distribute_inputs(node).await?)) }.boxed()
+        } else {
+            self.in_one_task(node).boxed()
+        }
+    }
+
+    async fn distribute_inputs(&self, node: &Plan) -> Result<Vec<Fragment>> {
+        let mut inputs = Vec::new();
+        for input in node.children() {
+            inputs.push(self.distribute(input).await?);
+        }
+        Ok(inputs)
+    }
+
+    /// Literal rows, and any operator that no rule knows.
+    async fn in_one_task(&self, node: &Plan) -> Result<Fragment> {
+        let (mut inputs, mut outline) = (Vec::new(), Outline::new(label(node), Vec::new()));
+        for input in self.distribute_inputs(node).await? {
+            let gathered = self.exchange(input, Routing::whole()).await?.gathered();
+            inputs.extend(gathered.tasks);
+            outline.inputs.push(gathered.outline);
+        }
+        let task = replace_children_if_necessary(Arc::clone(node), inputs)?;
+        Ok(Fragment::new(node.schema(), vec![vec![task]], 0, outline))
+    }
+
+    /// The most that one hash table's rows may take. The table, and copies while it is built, take several times that.
+    fn build_bytes(&self) -> u64 {
+        (self.runner.task_memory() / 8).max(1)
+    }
+}

@@ -1,0 +1,130 @@
+//! `ORDER BY` in even ranges, and `LIMIT`.
+//!
+//! Rows are first measured, then sent to ranges cut at the sample's quantiles. A value that holds most of the rows
+//! covers several ranges, and its rows are dealt out among them.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use itertools::Itertools;
+use unskew_core::profile::Decision;
+use unskew_core::rules::{Size, fair_share};
+
+use super::{Driver, Fragment};
+use crate::Plan;
+use crate::explain::{Outline, label};
+use crate::shuffle::{Placement, Routing, Shuffle};
+
+/// The best rows of each task meet in one task, so a larger limit is sorted in ranges.
+const MAX_TOP_ROWS: usize = 100_000;
+const MAX_RANGES: u64 = 20_000;
+
+pub fn sorted(order: &[PhysicalSortExpr], input: Plan) -> Plan {
+    match LexOrdering::new(order.iter().cloned()) {
+        Some(order) => Arc::new(SortExec::new(order, input)),
+        None => input,
+    }
+}
+
+/// Bounds that cut the sampled rows whose hash is `chosen` into equal ranges.
+pub fn quantiles(shuffle: &Shuffle, ranges: u64, chosen: impl Fn(u64) -> bool) -> Vec<Vec<u8>> {
+    let sampled =
+        shuffle.samples().flat_map(|sample| itertools::izip!(&sample.positions, &sample.weights, &sample.hashes));
+    let sampled = sampled.filter(|(_, _, hash)| chosen(**hash)).sorted_unstable().collect_vec();
+    let total: u64 = sampled.iter().map(|(_, weight, _)| u64::from(**weight)).sum();
+    let (mut bounds, mut seen) = (Vec::new(), 0);
+    for (position, weight, _) in sampled {
+        seen += u64::from(*weight);
+        while (bounds.len() as u64 + 1) < ranges && seen * ranges >= total * (bounds.len() as u64 + 1) {
+            bounds.push(position.clone());
+        }
+    }
+    bounds
+}
+
+impl Driver {
+    pub(super) async fn sort(&self, node: &Plan, sort: &SortExec) -> Result<Fragment> {
+        let input = self.distribute(sort.input()).await?;
+        let order = sort.expr().to_vec();
+        let top = |input| Ok(Arc::new(SortExec::new(sort.expr().clone(), input).with_fetch(sort.fetch())) as Plan);
+        if sort.fetch().is_some_and(|fetch| fetch <= MAX_TOP_ROWS) {
+            let best = input.map(label(node), top)?.step("top");
+            if best.tasks.len() == 1 {
+                return Ok(best);
+            }
+            return Ok(self.exchange(best, Routing::whole()).await?.gathered().map(label(node), top)?.step("top"));
+        }
+        let measured = self.exchange(input, Routing { order: order.clone(), ..Routing::whole() }).await?;
+        let size = measured.shuffle.sizes[0];
+        let ranges = self.range_count(size, fair_share::share(size.rows, &self.tuning));
+        if ranges == 1 {
+            return Ok(measured.gathered().map(label(node), top)?.step("sort"));
+        }
+        let bounds = quantiles(&measured.shuffle, ranges, |_| true);
+        let routing = Routing { keys: Vec::new(), order: order.clone(), placement: Placement::Ranges { bounds } };
+        let cut = self.exchange(self.evened(measured).step("cut into ranges"), routing).await?;
+        let pieces =
+            cut.shuffle.buckets().map(|range| sorted(&order, cut.shuffle.read(range..range + 1))).collect_vec();
+        let rows = cut.shuffle.sizes.iter().map(|size| size.rows);
+        let tasks = fair_share::pack(
+            rows,
+            fair_share::share(size.rows, &self.tuning).min(self.rows_in(size, self.tuning.advisory_bytes)),
+        );
+        let tasks = tasks.into_iter().map(|task| pieces[task].to_vec()).collect();
+        let decision =
+            Decision::new("split_sort", true, format!("sorted in {ranges} ranges, cut at sampled quantiles"));
+        let outline = Outline::new(label(node), vec![cut.outline]);
+        let fragment = Fragment::new(node.schema(), tasks, size.bytes, outline).step("sort").decided([decision]);
+        match sort.fetch() {
+            Some(fetch) => self.take(fragment, 0, Some(fetch)).await,
+            None => Ok(fragment),
+        }
+    }
+
+    fn rows_in(&self, size: Size, bytes: u64) -> u64 {
+        (bytes / (size.bytes / size.rows.max(1)).max(1)).max(1)
+    }
+
+    /// How many ranges to sort in, so that each is a fair share at most, and fits the memory and the cache.
+    pub(super) fn range_count(&self, size: Size, share: u64) -> u64 {
+        let rows = share.min(self.runner.piece_rows()).min(self.rows_in(size, self.build_bytes()));
+        fair_share::pieces(size.rows, rows).min(MAX_RANGES)
+    }
+
+    pub(super) async fn limit(&self, limit: &GlobalLimitExec) -> Result<Fragment> {
+        self.take(self.distribute(limit.input()).await?, limit.skip(), limit.fetch()).await
+    }
+
+    async fn take(&self, input: Fragment, skip: usize, fetch: Option<usize>) -> Result<Fragment> {
+        let label = format!("Limit: skip={skip}, fetch={}", fetch.map_or("all".to_owned(), |fetch| fetch.to_string()));
+        if input.tasks.len() == 1 {
+            return input.map(label, |input| Ok(Arc::new(GlobalLimitExec::new(input, skip, fetch))));
+        }
+        let end = fetch.map(|fetch| fetch.saturating_add(skip));
+        let input = match end {
+            Some(end) => {
+                input.map(format!("LocalLimit: fetch={end}"), |input| Ok(Arc::new(LocalLimitExec::new(input, end))))?
+            }
+            None => input,
+        };
+        let found = self.exchange_until(input, Routing::whole(), end.map(|end| end as u64)).await?;
+        let size = found.shuffle.sizes[0];
+        let (start, end) = ((skip as u64).min(size.rows), end.map_or(size.rows, |end| size.rows.min(end as u64)));
+        let ranges = fair_share::even_ranges(
+            end - start,
+            fair_share::pieces(end - start, fair_share::share(end - start, &self.tuning)),
+        );
+        let tasks =
+            ranges.into_iter().map(|rows| vec![found.shuffle.read_rows(0..1, start + rows.start..start + rows.end)]);
+        Ok(Fragment::new(
+            found.shuffle.schema.clone(),
+            tasks.collect(),
+            size.bytes,
+            Outline::new(label, vec![found.outline]),
+        )
+        .step("limit"))
+    }
+}

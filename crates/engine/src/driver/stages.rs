@@ -1,0 +1,182 @@
+//! Runs a fragment's tasks as a stage, and spreads a stage's output over the next one's tasks.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::PhysicalExprRef;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use unskew_core::profile::{self, Decision};
+use unskew_core::rules::{self, Size, fair_share};
+
+use super::Driver;
+use super::fragment::{Exchanged, Fragment};
+use crate::Plan;
+use crate::explain::{Outline, shorten};
+use crate::record::RunningStage;
+use crate::shuffle::{Nulls, Placement, Routing, Shuffle};
+use crate::task::Task;
+
+impl Driver {
+    pub(super) async fn exchange(&self, fragment: Fragment, routing: Routing) -> Result<Exchanged> {
+        self.exchange_until(fragment, routing, None).await
+    }
+
+    /// With `enough`, tasks run in growing waves until they have written that many rows.
+    pub(super) async fn exchange_until(
+        &self,
+        fragment: Fragment,
+        routing: Routing,
+        enough: Option<u64>,
+    ) -> Result<Exchanged> {
+        let (buckets, label) = (routing.buckets(), describe(&routing));
+        let (schema, outline) = (Arc::clone(&fragment.schema), fragment.outline.clone());
+        let (stage, mut tasks) = self.start(fragment, routing);
+        let (mut outputs, mut rows) = (Vec::new(), 0);
+        while !tasks.is_empty() && enough.is_none_or(|enough| rows < enough) {
+            let wave = enough.map_or(tasks.len(), |_| (4 * outputs.len()).clamp(1, tasks.len()));
+            let finished = self.runner.run(tasks.drain(..wave).collect(), &|count| stage.advance(count)).await?;
+            stage.add(finished.iter().map(|output| output.report.measured.clone()));
+            rows += finished.iter().map(|output| output.report.measured.output_rows).sum::<u64>();
+            outputs.extend(finished);
+        }
+        let outline = Outline::new(format!("ShuffleQueryStage {}: {label}", stage.id), vec![outline]);
+        Ok(Exchanged { stage: stage.id, shuffle: Shuffle::new(schema, outputs, buckets), outline })
+    }
+
+    /// Runs the last stage only a few tasks ahead of its reader, so that the result is never held whole.
+    pub fn stream(&self, fragment: Fragment) -> BoxStream<'static, Result<RecordBatch>> {
+        let (schema, plan) = (Arc::clone(&fragment.schema), fragment.outline.render());
+        self.record.update(|profile| profile.plan += &plan);
+        let (stage, tasks) = self.start(fragment, Routing::whole());
+        let (stage, runner) = (Arc::new(stage), Arc::clone(&self.runner));
+        let outputs = stream::iter(tasks).map(move |task| {
+            let (stage, runner, schema) = (Arc::clone(&stage), Arc::clone(&runner), Arc::clone(&schema));
+            // Spawned, so that the tasks ahead go on while the reader is busy.
+            tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
+                let outputs = runner.run(vec![task], &|count| stage.advance(count)).await?;
+                stage.add(outputs.iter().map(|output| output.report.measured.clone()));
+                Shuffle::new(schema, outputs, 1).read(0..1).execute(0, Arc::new(TaskContext::default()))
+            }))
+        });
+        let joined = |output: Result<Result<_>, _>| {
+            output.map_err(|e| datafusion::common::DataFusionError::ExecutionJoin(Box::new(e)))?
+        };
+        outputs.buffered(2 * self.runner.slots()).map(joined).try_flatten().boxed()
+    }
+
+    fn start(&self, fragment: Fragment, routing: Routing) -> (RunningStage, Vec<Task>) {
+        let mut stage = profile::Stage::default();
+        stage.name = fragment.steps.iter().dedup().take(4).join(", ");
+        (stage.hot_keys, stage.decisions) = (fragment.hot_keys, fragment.decisions);
+        let routing = Arc::new(routing);
+        let tasks = fragment.tasks.into_iter().map(|plan| Task { plan, routing: Arc::clone(&routing) }).collect_vec();
+        (self.record.start_stage(stage, tasks.len()), tasks)
+    }
+
+    pub(super) fn hashed(&self, keys: Vec<PhysicalExprRef>, nulls: Nulls) -> Routing {
+        Routing::by(keys, Placement::Hash { buckets: self.tuning.partitions, nulls })
+    }
+
+    /// Cuts a task's buckets into the groups that it handles one at a time.
+    pub(super) fn pieces(&self, buckets: Range<usize>, size: impl Fn(usize) -> Size) -> Vec<Range<usize>> {
+        let (rows, bytes) = (self.runner.piece_rows(), self.build_bytes());
+        let weight = |size: Size| size.rows.max((u128::from(size.bytes) * u128::from(rows) / u128::from(bytes)) as u64);
+        let groups = fair_share::pack(buckets.clone().map(size).map(weight), rows);
+        groups.into_iter().map(|group| buckets.start + group.start..buckets.start + group.end).collect()
+    }
+
+    /// Tasks that apply an operator to whole buckets. Buckets that are `left_out` are the caller's to read.
+    pub(super) fn bucket_tasks(
+        &self,
+        shuffle: &Shuffle,
+        left_out: &[usize],
+        operator: impl Fn(Plan) -> Result<Plan>,
+    ) -> Result<Vec<Vec<Plan>>> {
+        let (rows, bytes): (Vec<u64>, Vec<u64>) = shuffle.sizes.iter().map(|size| (size.rows, size.bytes)).unzip();
+        let share = fair_share::share(rows.iter().sum(), &self.tuning);
+        let tasks = rules::tasks(&bytes, &rows, share, |bucket| left_out.contains(&bucket), &self.tuning);
+        let task = |buckets| {
+            let pieces = self.pieces(buckets, |bucket| shuffle.sizes[bucket]).into_iter();
+            pieces
+                .filter(|piece| shuffle.size(piece.clone()).rows > 0)
+                .map(|piece| operator(shuffle.read(piece)))
+                .collect()
+        };
+        tasks.into_iter().filter(|buckets| !left_out.contains(&buckets.start)).map(task).collect()
+    }
+
+    /// A fragment of `bucket_tasks`.
+    pub(super) fn by_bucket(
+        &self,
+        input: Exchanged,
+        label: String,
+        schema: SchemaRef,
+        operator: impl Fn(Plan) -> Result<Plan>,
+    ) -> Result<Fragment> {
+        let tasks = self.bucket_tasks(&input.shuffle, &[], operator)?;
+        let coalescing = self.coalescing(input.shuffle.sizes.len(), tasks.len());
+        let read = Outline::new(
+            if coalescing.applied { "AQEShuffleRead coalesced" } else { "AQEShuffleRead" },
+            vec![input.outline],
+        );
+        let weight = input.shuffle.size(input.shuffle.buckets()).bytes;
+        Ok(Fragment::new(schema, tasks, weight, Outline::new(label, vec![read])).decided([coalescing]))
+    }
+
+    pub(super) fn coalescing(&self, partitions: usize, tasks: usize) -> Decision {
+        match self.tuning.coalesce {
+            true => {
+                Decision::new("coalesce", tasks < partitions, format!("{partitions} partitions run as {tasks} task(s)"))
+            }
+            false => Decision::new("coalesce", false, "coalescing is off"),
+        }
+    }
+
+    /// Reads some buckets in even ranges of about `share` rows, whatever their keys.
+    pub(super) fn even_reads(&self, shuffle: &Shuffle, buckets: Range<usize>, share: u64) -> Vec<Vec<Plan>> {
+        let size = shuffle.size(buckets.clone());
+        let count =
+            fair_share::pieces(size.rows, share).max(size.bytes.div_ceil(self.tuning.advisory_bytes).min(10_000));
+        let ranges = fair_share::even_ranges(size.rows, count).into_iter();
+        ranges.map(|rows| vec![shuffle.read_rows(buckets.clone(), rows)]).collect()
+    }
+
+    /// Some buckets in even tasks, to be shuffled more finely.
+    pub(super) fn reread(&self, input: &Exchanged, buckets: &[usize], most_rows: u64) -> Fragment {
+        let size: Size = buckets.iter().map(|bucket| input.shuffle.sizes[*bucket]).sum();
+        let share = fair_share::share(size.rows, &self.tuning).min(most_rows);
+        let tasks = buckets.iter().flat_map(|bucket| self.even_reads(&input.shuffle, *bucket..bucket + 1, share));
+        let outline =
+            Outline::new(format!("AQEShuffleRead of {} heavy partition(s)", buckets.len()), vec![input.mention()]);
+        Fragment::new(Arc::clone(&input.shuffle.schema), tasks.collect(), size.bytes, outline)
+    }
+
+    /// The same rows in even tasks.
+    pub(super) fn evened(&self, input: Exchanged) -> Fragment {
+        let (all, shuffle) = (input.shuffle.buckets(), input.shuffle);
+        let size = shuffle.size(all.clone());
+        let tasks = self.even_reads(&shuffle, all, fair_share::share(size.rows, &self.tuning));
+        Fragment::new(shuffle.schema, tasks, size.bytes, Outline::new("AQEShuffleRead even", vec![input.outline]))
+    }
+}
+
+fn describe(routing: &Routing) -> String {
+    let (keys, buckets) = (shorten(routing.keys.iter().join(", ")), routing.buckets());
+    match &routing.placement {
+        Placement::Dealt { buckets: 1 } => "Exchange SinglePartition".to_owned(),
+        Placement::Dealt { .. } => format!("Exchange RoundRobinPartitioning({buckets})"),
+        Placement::Hash { buckets, .. } => format!("Exchange hashpartitioning({keys}, {buckets})"),
+        Placement::Isolated { hot, rest } => {
+            format!("Exchange hashpartitioning({keys}, {rest}) and {} hot key(s)", hot.len())
+        }
+        Placement::Ranges { .. } => {
+            format!("Exchange rangepartitioning({}, {buckets})", shorten(routing.order.iter().join(", ")))
+        }
+    }
+}

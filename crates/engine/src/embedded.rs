@@ -1,0 +1,136 @@
+//! The backend that runs tasks in this process, and keeps blocks in memory until the limit sends them to disk.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::common::{Result, exec_datafusion_err, internal_err};
+use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation};
+use futures::{StreamExt, TryStreamExt, stream};
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::backend::{Backend, Runner};
+use crate::resources::Resources;
+use crate::shuffle::{BlockFile, BlockIndex, Blocks, ChunkSink, Extent, TaskOutput};
+use crate::task::Task;
+
+const PIECE_ROWS: u64 = 64 << 10;
+
+#[derive(Clone)]
+pub struct Embedded {
+    resources: Arc<Resources>,
+    block_pool: Arc<dyn MemoryPool>,
+}
+
+impl Embedded {
+    pub fn new(resources: Arc<Resources>) -> Self {
+        Self { block_pool: Arc::new(GreedyMemoryPool::new(resources.block_memory() as usize)), resources }
+    }
+}
+
+#[async_trait]
+impl Backend for Embedded {
+    async fn begin(&self, state: Arc<SessionState>) -> Result<Arc<dyn Runner>> {
+        Ok(Arc::new(EmbeddedRunner { backend: self.clone(), state }))
+    }
+}
+
+struct EmbeddedRunner {
+    backend: Embedded,
+    state: Arc<SessionState>,
+}
+
+#[async_trait]
+impl Runner for EmbeddedRunner {
+    fn slots(&self) -> usize {
+        self.backend.resources.threads
+    }
+
+    fn task_memory(&self) -> u64 {
+        self.backend.resources.task_memory()
+    }
+
+    fn piece_rows(&self) -> u64 {
+        PIECE_ROWS
+    }
+
+    async fn run(&self, tasks: Vec<Task>, progress: &(dyn Fn(usize) + Sync)) -> Result<Vec<TaskOutput>> {
+        let Embedded { resources, block_pool } = &self.backend;
+        let running = stream::iter(tasks).enumerate().map(|(index, task)| {
+            let (state, task_memory) = (Arc::clone(&self.state), self.task_memory());
+            let memory = MemoryConsumer::new("shuffle blocks").register(block_pool);
+            let mut sink =
+                Sink { folder: resources.scratch.path().to_owned(), chunks: Vec::new(), rows: 0, memory, file: None };
+            resources.on_thread(async move {
+                let mut report = task.run(&state, task_memory, &mut sink).await?;
+                let blocks = sink.finish()?;
+                report.measured.spill_bytes += blocks.file.as_ref().map_or(0, |(_, index)| index.end().1);
+                Ok((index, TaskOutput { report, blocks: Arc::new(blocks) }))
+            })
+        });
+        let finished = running.buffer_unordered(self.slots()).inspect_ok(|_| progress(1));
+        let mut outputs: Vec<_> = finished.try_collect().await?;
+        outputs.sort_by_key(|(index, _)| *index);
+        Ok(outputs.into_iter().map(|(_, output)| output).collect())
+    }
+}
+
+struct Sink {
+    folder: PathBuf,
+    chunks: Vec<(u64, RecordBatch)>,
+    /// The rows in memory. All later rows are in the file.
+    rows: u64,
+    memory: MemoryReservation,
+    file: Option<BlockFile<NamedTempFile>>,
+}
+
+impl ChunkSink for Sink {
+    fn push(&mut self, chunk: RecordBatch, starts: &[u32]) -> Result<()> {
+        if self.file.is_none() && self.memory.try_grow(chunk.get_array_memory_size()).is_ok() {
+            self.rows += chunk.num_rows() as u64;
+            self.chunks.push((self.rows, chunk));
+            return Ok(());
+        }
+        let file = self.file.take().map_or_else(|| NamedTempFile::new_in(&self.folder).map(BlockFile::new), Ok);
+        let written = file.map_err(Into::into).and_then(|file| self.file.insert(file).push(chunk, starts));
+        written.map_err(|error| exec_datafusion_err!("cannot spill to {}: {}", self.folder.display(), error.message()))
+    }
+}
+
+impl Sink {
+    fn finish(self) -> Result<LocalBlocks> {
+        // The file is closed between reads, or thousands of tasks would use up the process's handles.
+        let file = self.file.map(BlockFile::finish).transpose()?.map(|(file, index)| (file.into_temp_path(), index));
+        Ok(LocalBlocks { chunks: self.chunks, rows: self.rows, file, _memory: self.memory })
+    }
+}
+
+#[derive(Debug)]
+struct LocalBlocks {
+    /// Each with the row at which it ends.
+    chunks: Vec<(u64, RecordBatch)>,
+    rows: u64,
+    file: Option<(TempPath, BlockIndex)>,
+    _memory: MemoryReservation,
+}
+
+#[async_trait]
+impl Blocks for LocalBlocks {
+    async fn read(&self, rows: Range<u64>) -> Result<Vec<RecordBatch>> {
+        if let Some((end, chunk)) = self.chunks.get(self.chunks.partition_point(|(end, _)| *end <= rows.start)) {
+            return Ok(vec![
+                chunk.slice(chunk.num_rows() - (end - rows.start) as usize, (rows.end - rows.start) as usize),
+            ]);
+        }
+        let Some((path, index)) = &self.file else { return internal_err!("rows {rows:?} were never written") };
+        let extent = index.locate(rows.start - self.rows..rows.end - self.rows);
+        let mut bytes = vec![0; (extent.bytes.end - extent.bytes.start) as usize];
+        File::open(path)?.read_exact_at(&mut bytes, extent.bytes.start)?;
+        Extent::decode(&[extent], bytes)
+    }
+}

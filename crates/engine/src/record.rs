@@ -1,0 +1,76 @@
+//! What is noted while a query runs: events for a progress display, and the profile.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use unskew_core::profile::{self, Profile};
+
+/// Something that happened in a session.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    Warning(String),
+    StageStarted { stage: u32, name: String, tasks: usize },
+    TasksFinished { stage: u32, tasks: usize },
+    StageFinished { stage: u32 },
+}
+
+pub type Listener = Arc<dyn Fn(Event) + Send + Sync>;
+
+pub struct Record {
+    profile: Mutex<Profile>,
+    listener: Listener,
+    started: Instant,
+}
+
+impl Record {
+    pub fn new(settings: std::collections::BTreeMap<String, String>, listener: Listener) -> Self {
+        let mut profile = Profile::default();
+        (profile.version, profile.settings) = (profile::VERSION, settings);
+        Self { profile: Mutex::new(profile), listener, started: Instant::now() }
+    }
+
+    pub fn profile(&self) -> Profile {
+        self.profile.lock().clone()
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Profile)) {
+        let mut profile = self.profile.lock();
+        change(&mut profile);
+        profile.wall_ms = self.started.elapsed().as_secs_f64() * 1000.0;
+    }
+
+    /// Numbers a stage. It counts as running until the result is dropped.
+    pub fn start_stage(self: &Arc<Self>, mut stage: profile::Stage, tasks: usize) -> RunningStage {
+        let (mut id, name) = (0, stage.name.clone());
+        self.update(|profile| {
+            id = profile.stages.len() as u32;
+            stage.id = id;
+            profile.stages.push(stage);
+        });
+        (self.listener)(Event::StageStarted { stage: id, name, tasks });
+        RunningStage { id, record: Arc::clone(self) }
+    }
+}
+
+pub struct RunningStage {
+    pub id: u32,
+    record: Arc<Record>,
+}
+
+impl RunningStage {
+    pub fn advance(&self, tasks: usize) {
+        (self.record.listener)(Event::TasksFinished { stage: self.id, tasks });
+    }
+
+    pub fn add(&self, tasks: impl Iterator<Item = profile::Task>) {
+        self.record.update(|profile| profile.stages[self.id as usize].tasks.extend(tasks));
+    }
+}
+
+impl Drop for RunningStage {
+    fn drop(&mut self) {
+        (self.record.listener)(Event::StageFinished { stage: self.id });
+    }
+}

@@ -1,0 +1,111 @@
+//! The threads, memory and temporary folder that a process may use.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+use unskew_files::Stores;
+
+use crate::Error;
+
+const MAX_THREADS: usize = 4096;
+const MIN_THREAD_BYTES: u64 = 4 << 20;
+/// Expressions are evaluated by recursion, and may be two thousand operators deep.
+const STACK_BYTES: usize = 64 << 20;
+
+pub struct Resources {
+    pub threads: usize,
+    memory_limit: u64,
+    pub scratch: TempDir,
+    pub runtime: Arc<RuntimeEnv>,
+    /// One single-threaded runtime for each task that can run, so that no task's duration holds another's work.
+    idle: Mutex<Vec<Runtime>>,
+    turns: Arc<Semaphore>,
+}
+
+impl Resources {
+    /// What is not given follows the machine, or its cgroup.
+    pub fn new(
+        threads: Option<usize>,
+        memory_limit: Option<u64>,
+        temp_dir: Option<PathBuf>,
+    ) -> Result<Arc<Self>, Error> {
+        let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let memory_limit = memory_limit.unwrap_or_else(|| {
+            let mut system = sysinfo::System::new();
+            system.refresh_memory();
+            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 10 * 7
+        });
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::Setting(format!("the number of threads or slots must be from 1 to {MAX_THREADS}")));
+        }
+        if memory_limit < threads as u64 * MIN_THREAD_BYTES {
+            return Err(Error::Setting(format!(
+                "the memory limit must be at least 4m for each of the {threads} thread(s)"
+            )));
+        }
+        let parent = temp_dir.unwrap_or_else(std::env::temp_dir);
+        let scratch = std::fs::create_dir_all(&parent).and_then(|()| TempDir::with_prefix_in("unskew-", &parent));
+        let scratch =
+            scratch.map_err(|e| exec_datafusion_err!("cannot keep temporary files in {}: {e}", parent.display()))?;
+        let runtime = RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(Stores::default()));
+        let runtime = runtime.with_temp_file_path(scratch.path()).with_max_temp_directory_size(u64::MAX).build_arc()?;
+        let turns = Arc::new(Semaphore::new(threads));
+        Ok(Arc::new(Self { threads, memory_limit, scratch, runtime, idle: Mutex::default(), turns }))
+    }
+
+    /// Half of the limit is for operators. Blocks need a part of their own, because no operator can evict them.
+    pub fn task_memory(&self) -> u64 {
+        self.memory_limit / 2 / self.threads as u64
+    }
+
+    /// What is left after operators and blocks covers the batches in flight.
+    pub fn block_memory(&self) -> u64 {
+        self.memory_limit / 8 * 3
+    }
+
+    /// Runs work on a thread of its own once one is free. Dropping the future cancels it.
+    pub async fn on_thread<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let _turn = self.turns.acquire().await.map_err(|error| DataFusionError::External(error.into()))?;
+        let start = || {
+            tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(1)
+                .thread_stack_size(STACK_BYTES)
+                .enable_all()
+                .build()
+        };
+        let idle = self.idle.lock().pop();
+        let thread = Borrowed { runtime: Some(idle.map_or_else(start, Ok)?), home: &self.idle };
+        let handle = thread.runtime.as_ref().map(|runtime| AbortOnDropHandle::new(runtime.spawn(work)));
+        handle
+            .ok_or_else(|| exec_datafusion_err!("no thread"))?
+            .await
+            .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
+    }
+}
+
+struct Borrowed<'a> {
+    runtime: Option<Runtime>,
+    home: &'a Mutex<Vec<Runtime>>,
+}
+
+impl Drop for Borrowed<'_> {
+    fn drop(&mut self) {
+        self.home.lock().extend(self.runtime.take());
+    }
+}
+
+impl Drop for Resources {
+    fn drop(&mut self) {
+        self.idle.get_mut().drain(..).for_each(Runtime::shutdown_background);
+    }
+}

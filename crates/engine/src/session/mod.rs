@@ -1,0 +1,189 @@
+//! A session: settings, tables and views, and the statements that use them.
+
+mod catalog;
+mod query;
+mod scalars;
+mod state;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema};
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::datasource::ViewTable;
+use datafusion::execution::SessionState;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::physical_plan::displayable;
+use futures::TryStreamExt;
+use itertools::Itertools;
+use unskew_core::settings::Settings;
+use unskew_dialect as dialect;
+
+use self::catalog::{Catalog, View};
+pub use self::query::Query;
+pub use self::state::base_state;
+use crate::backend::Backend;
+use crate::error::{Error, describe};
+use crate::explain::stage_table;
+use crate::record::{Event, Listener, Record};
+
+const TIME_ZONE: &str = "spark.sql.session.timeZone";
+
+/// One parsed statement.
+#[derive(Clone, Debug)]
+pub struct Statement(dialect::Statement);
+
+impl Statement {
+    /// Parses a script of statements with `;` between them.
+    pub fn parse(script: &str) -> Result<Vec<Statement>, Error> {
+        Ok(dialect::parse(script)?.into_iter().map(Statement).collect())
+    }
+
+    /// Whether this is a `SELECT` or its like, and not a command.
+    pub fn is_query(&self) -> bool {
+        matches!(self.0, dialect::Statement::Query(_))
+    }
+}
+
+pub struct Session {
+    runtime: Arc<RuntimeEnv>,
+    backend: Arc<dyn Backend>,
+    listener: Listener,
+    settings: Settings,
+    catalog: Catalog,
+}
+
+impl Session {
+    pub fn new(runtime: Arc<RuntimeEnv>, backend: Arc<dyn Backend>, listener: Listener) -> Self {
+        Self { runtime, backend, listener, settings: Settings::default(), catalog: Catalog::default() }
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        if key == TIME_ZONE {
+            dialect::time_zone(Some(value.trim()))
+                .map_err(|error| Error::Setting(format!("{key}: {}", describe(&error))))?;
+        }
+        let warning = self.settings.set(key, value).map_err(|error| Error::Setting(error.to_string()))?;
+        warning.into_iter().for_each(|warning| (self.listener)(Event::Warning(warning)));
+        Ok(())
+    }
+
+    pub fn add_table(&mut self, name: &str, source: &str) {
+        self.catalog.add_table(name, vec![source.to_owned()]);
+    }
+
+    pub async fn add_folder(&mut self, folder: &str) -> Result<(), Error> {
+        let tables = unskew_files::list_tables(&self.runtime, folder).await?.into_iter();
+        for (name, sources) in tables.map(|(name, source)| (name.to_lowercase(), source)).into_group_map() {
+            self.catalog.add_table(&name, sources);
+        }
+        Ok(())
+    }
+
+    /// Carries out a command, or plans a query.
+    pub async fn execute(&mut self, statement: Statement) -> Result<Option<Query>, Error> {
+        use dialect::Statement::*;
+        let state = Arc::new(base_state(Arc::clone(&self.runtime), &dialect::time_zone(self.settings.time_zone())?));
+        let (names, rows): (&[&str], Vec<Vec<String>>) = match statement.0 {
+            Query(query) => return Ok(Some(self.plan(&state, &query).await?)),
+            Set { key, value } => return self.set(&key, &value).map(|()| None),
+            Reset(key) => {
+                self.settings.reset(key.as_deref());
+                return Ok(None);
+            }
+            CreateView { name, columns, query, replace } => {
+                let view = self.view(&state, &query, &columns).await?;
+                return Ok(self.catalog.add_view(&name, view, replace).map(|()| None)?);
+            }
+            DropView { name, if_exists } => return Ok(self.catalog.drop_view(&name, if_exists).map(|()| None)?),
+            Explain { query, analyze } => {
+                let text = explain(self.plan(&state, &query).await?, analyze).await?;
+                (&["plan"], text.lines().map(|line| vec![line.to_owned()]).collect())
+            }
+            ShowSettings(None) => {
+                (&["key", "value"], self.settings.changed().into_iter().map(|(k, v)| vec![k, v]).collect())
+            }
+            ShowSettings(Some(key)) => {
+                let value = self.settings.get(&key).unwrap_or("<undefined>").to_owned();
+                (&["key", "value"], vec![vec![key, value]])
+            }
+            ShowTables => (&["tableName"], self.catalog.names().into_iter().map(|name| vec![name]).collect()),
+            Describe(query) => {
+                let schema = self.plan(&state, &query).await?.schema;
+                let row = |field: &Arc<Field>| vec![field.name().clone(), dialect::type_name(field.data_type())];
+                (&["col_name", "data_type"], schema.fields().iter().map(row).collect())
+            }
+        };
+        Ok(Some(self.query(&state, text_rows(names.len(), rows)?, names.iter().map(|name| (*name).to_owned()))))
+    }
+
+    /// The plan, and the names of its columns as they are to be shown.
+    async fn resolve(&mut self, state: &SessionState, query: &dialect::Query) -> Result<(LogicalPlan, Vec<String>)> {
+        let mut spellings = HashMap::new();
+        for table in query.tables()? {
+            spellings.extend(self.catalog.provide(state, &table).await?);
+        }
+        let plan = dialect::plan(state, query).await?;
+        let spelt = |name: &String| query.spellings.get(name).or(spellings.get(name)).unwrap_or(name).clone();
+        let names = plan.schema().fields().iter().map(|field| spelt(field.name())).collect();
+        Ok((plan, names))
+    }
+
+    async fn plan(&mut self, state: &Arc<SessionState>, query: &dialect::Query) -> Result<Query> {
+        let (plan, names) = self.resolve(state, query).await?;
+        // Only the analyzer knows the types of a UNION's columns.
+        let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+        Ok(self.query(state, plan, names.into_iter()))
+    }
+
+    fn query(&self, state: &Arc<SessionState>, plan: LogicalPlan, names: impl Iterator<Item = String>) -> Query {
+        let fields = plan
+            .schema()
+            .fields()
+            .iter()
+            .zip(names)
+            .map(|(field, name)| Field::new(name, field.data_type().clone(), true));
+        Query {
+            schema: Arc::new(Schema::new(fields.collect_vec())),
+            plan,
+            state: Arc::clone(state),
+            settings: self.settings.clone(),
+            backend: Arc::clone(&self.backend),
+            record: Arc::new(Record::new(self.settings.changed(), Arc::clone(&self.listener))),
+        }
+    }
+
+    async fn view(&mut self, state: &SessionState, query: &dialect::Query, columns: &[String]) -> Result<View> {
+        let (plan, own_names) = self.resolve(state, query).await?;
+        let names = if columns.is_empty() { &own_names[..] } else { columns };
+        if names.len() != own_names.len() {
+            return plan_err!("the view names {} column(s), and its query has {}", names.len(), own_names.len());
+        }
+        let renamed = plan
+            .schema()
+            .columns()
+            .into_iter()
+            .zip(names)
+            .map(|(column, name)| Expr::Column(column).alias(name.to_lowercase()));
+        let plan = LogicalPlanBuilder::from(plan.clone()).project(renamed)?.build()?;
+        let spellings = names.iter().map(|name| (name.to_lowercase(), name.clone())).collect();
+        Ok(View { plan: Arc::new(ViewTable::new(plan, None)), spellings })
+    }
+}
+
+async fn explain(query: Query, analyze: bool) -> Result<String, Error> {
+    if analyze {
+        query.rows().try_for_each(|_| async { Ok(()) }).await?;
+        return Ok(format!("{}\n{}", query.profile().plan, stage_table(&query.profile())));
+    }
+    let plan = query.state.create_physical_plan(&query.plan).await?;
+    Ok(format!("AdaptivePlan isFinalPlan=false\n{}", displayable(plan.as_ref()).indent(false)))
+}
+
+fn text_rows(width: usize, rows: Vec<Vec<String>>) -> Result<LogicalPlan> {
+    // VALUES needs a row, so one is added and skipped.
+    let rows = std::iter::once(vec![String::new(); width]).chain(rows);
+    let rows = rows.map(|row| row.into_iter().map(|cell| lit(ScalarValue::from(cell))).collect()).collect();
+    LogicalPlanBuilder::values(rows)?.limit(1, None)?.build()
+}

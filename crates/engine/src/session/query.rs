@@ -1,0 +1,115 @@
+//! A planned query, and the ways to run it.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use unskew_core::profile::Profile;
+use unskew_core::settings::Settings;
+use unskew_files::{Output, SaveMode};
+
+use super::scalars;
+use crate::backend::{Backend, Diverged};
+use crate::driver::{Driver, Fragment};
+use crate::error::Error;
+use crate::operators::batch_of;
+use crate::record::Record;
+
+const MAX_RESTARTS: usize = 3;
+
+/// A query that has been checked and planned. It runs when its rows are asked for.
+#[derive(Clone)]
+pub struct Query {
+    pub(super) plan: LogicalPlan,
+    pub(super) schema: SchemaRef,
+    pub(super) state: Arc<SessionState>,
+    pub(super) settings: Settings,
+    pub(super) backend: Arc<dyn Backend>,
+    pub(super) record: Arc<Record>,
+}
+
+impl Query {
+    /// The result's columns.
+    pub fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    /// Runs the query. Dropping the stream stops it and frees what it holds.
+    pub fn rows(&self) -> BoxStream<'static, Result<RecordBatch, Error>> {
+        self.batches().map_err(Error::from).boxed()
+    }
+
+    /// Runs the query into a file, whose extension gives the format, or else into a folder of Parquet files.
+    /// The output appears only once the query has succeeded.
+    pub async fn write(&self, path: &str, mode: SaveMode, partition_by: &[String]) -> Result<(), Error> {
+        let output =
+            Output::prepare(Arc::clone(self.state.runtime_env()), path, mode, self.schema(), partition_by).await?;
+        let written = async {
+            if output.is_file() {
+                return output.write_file(Box::pin(RecordBatchStreamAdapter::new(self.schema(), self.batches()))).await;
+            }
+            with_restarts(|| async {
+                let (driver, rows) = self.last_stage().await?;
+                driver.write(rows, &output).await
+            })
+            .await
+        };
+        let (written, cleaned) = (written.await, output.clean_up().await);
+        Ok(written.and(cleaned)?)
+    }
+
+    /// What the query has done so far: everything, once its rows have been read or written.
+    pub fn profile(&self) -> Profile {
+        self.record.profile()
+    }
+
+    fn batches(&self) -> BoxStream<'static, Result<RecordBatch>> {
+        let (query, schema) = (self.clone(), self.schema());
+        let started = async move {
+            let first_rows = || async {
+                let (driver, rows) = query.last_stage().await?;
+                let mut rest = driver.stream(rows);
+                Ok(stream::iter(rest.try_next().await?).map(Ok).chain(rest))
+            };
+            with_restarts(first_rows).await
+        };
+        let named = move |batch: Result<RecordBatch>| {
+            let (_, columns, rows) = batch?.into_parts();
+            // Planning may choose another layout for a column, such as views for strings.
+            let columns = columns
+                .iter()
+                .zip(schema.fields())
+                .map(|(column, field)| arrow::compute::cast(column, field.data_type()));
+            batch_of(&schema, columns.collect::<Result<_, _>>()?, rows)
+        };
+        stream::once(started).try_flatten().map(named).boxed()
+    }
+
+    async fn last_stage(&self) -> Result<(Driver, Fragment)> {
+        let runner = self.backend.begin(Arc::clone(&self.state)).await?;
+        let driver = Driver { tuning: self.settings.tuning(runner.slots()), runner, record: Arc::clone(&self.record) };
+        self.record.update(|profile| {
+            (profile.slots, profile.stages, profile.plan) = (driver.tuning.slots, Vec::new(), String::new())
+        });
+        let plan = scalars::resolve(self.plan.clone(), &self.state, &driver).await?;
+        let rows = driver.distribute(&self.state.create_physical_plan(&plan).await?).await?;
+        Ok((driver, rows))
+    }
+}
+
+/// Starts over when stages turn out to be void. That is only right while no row has left the engine.
+async fn with_restarts<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    for _ in 0..MAX_RESTARTS {
+        match attempt().await {
+            Err(error) if matches!(error.find_root(), DataFusionError::External(cause) if cause.is::<Diverged>()) => {}
+            outcome => return outcome,
+        }
+    }
+    attempt().await
+}

@@ -1,0 +1,74 @@
+//! A sample of the keys that a task wrote. It steers the work, and never decides a result.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
+use datafusion::common::Result;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use unskew_files::{TextEncoder, TextFormat};
+
+use super::routing::{Routing, bucket_of, encode_order};
+
+const PER_CHUNK: usize = 1024;
+const PER_TASK: usize = 4096;
+const NAMED_PER_CHUNK: usize = 16;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sample {
+    pub hashes: Vec<u64>,
+    /// How many rows each sampled row stands for.
+    pub weights: Vec<u32>,
+    /// The encoded sort keys, if the routing has an order.
+    pub positions: Vec<Vec<u8>>,
+    /// The values of the most frequent hashes.
+    pub names: Vec<(u64, serde_json::Value)>,
+}
+
+impl Sample {
+    pub fn observe(&mut self, routing: &Routing, chunk: &RecordBatch) -> Result<()> {
+        if routing.keys.is_empty() && routing.order.is_empty() {
+            return Ok(());
+        }
+        // One row from each stretch, at a varying place, so that periodic data does not fool the sample.
+        let (rows, stride) = (chunk.num_rows(), chunk.num_rows().div_ceil(PER_CHUNK));
+        let picks = (0..rows).step_by(stride).map(|start| start + bucket_of((start as u64).pow(2), stride));
+        let picked =
+            take_record_batch(chunk, &picks.filter(|row| *row < rows).map(|row| row as u32).collect::<UInt32Array>())?;
+        let (keys, hashes) = routing.hash(&picked)?;
+        if !routing.order.is_empty() {
+            self.positions.extend(encode_order(&routing.order, &picked)?.iter().map(|row| row.data().to_vec()));
+        }
+        let frequent = hashes.iter().counts().into_iter().filter(|(_, count)| *count > 1 && !keys.is_empty());
+        for (hash, _) in frequent.k_largest_by_key(NAMED_PER_CHUNK, |(hash, count)| (*count, **hash)) {
+            if let Some(row) = hashes.iter().position(|other| other == hash)
+                && self.names.iter().all(|(named, _)| named != hash)
+            {
+                self.names.extend(key_value(&keys, row).map(|value| (*hash, value)));
+            }
+        }
+        self.weights.extend(std::iter::repeat_n(stride as u32, hashes.len()));
+        self.hashes.extend(hashes);
+        Ok(())
+    }
+
+    /// Thins the sample of a long task.
+    pub fn finish(mut self) -> Self {
+        let step = self.hashes.len().div_ceil(PER_TASK).max(1);
+        self.hashes = self.hashes.into_iter().step_by(step).collect();
+        self.positions = self.positions.into_iter().step_by(step).collect();
+        self.weights = self.weights.into_iter().step_by(step).map(|weight| weight * step as u32).collect();
+        self
+    }
+}
+
+fn key_value(keys: &[ArrayRef], row: usize) -> Option<serde_json::Value> {
+    let value = |key: &ArrayRef| {
+        let batch = RecordBatch::try_from_iter([("key", Arc::clone(&key.slice(row, 1)))]).ok()?;
+        let line = TextEncoder(TextFormat::Json).rows(&batch).ok()?;
+        Some(serde_json::from_slice::<serde_json::Value>(&line).ok()?.get_mut("key")?.take())
+    };
+    let mut values = keys.iter().map(value).collect::<Option<Vec<_>>>()?;
+    if values.len() == 1 { values.pop() } else { Some(values.into()) }
+}

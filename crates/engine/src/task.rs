@@ -1,0 +1,79 @@
+//! A task: one plan, run on one thread, whose rows are routed into buckets.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::physical_plan::execution_plan::reset_plan_states;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{StreamExt, stream};
+
+use crate::Plan;
+use crate::shuffle::{self, ChunkSink, Report, Routing};
+
+const MAX_CHUNK_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub plan: Plan,
+    pub routing: Arc<Routing>,
+}
+
+/// What a task's operators count as they run.
+#[derive(Debug, Default)]
+pub struct Counters {
+    pub input_rows: AtomicU64,
+    pub shuffle_bytes: AtomicU64,
+    pub remote_bytes: AtomicU64,
+    pub spill_bytes: AtomicU64,
+}
+
+impl Counters {
+    pub fn of(context: &TaskContext) -> Arc<Counters> {
+        context.session_config().get_extension().unwrap_or_default()
+    }
+}
+
+impl Task {
+    /// Each task has a pool of its own, so that what it can hold does not depend on what runs beside it.
+    pub async fn run(self, state: &SessionState, memory_bytes: u64, sink: &mut dyn ChunkSink) -> Result<Report> {
+        let (started, counters) = (Instant::now(), Arc::new(Counters::default()));
+        let pool = Arc::new(FairSpillPool::new(memory_bytes as usize));
+        let runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env()).with_memory_pool(pool).build_arc()?;
+        let config = state.config().clone().with_extension(Arc::clone(&counters));
+        let config = config.with_sort_spill_reservation_bytes((memory_bytes / 16).min(10 << 20) as usize);
+        let context = TaskContext::default().with_session_config(config).with_runtime(runtime);
+        let rows = run_plan(self.plan, Arc::new(context))?;
+        let mut report =
+            shuffle::write(rows, &self.routing, (memory_bytes / 8).min(MAX_CHUNK_BYTES) as usize, sink).await?;
+        let measured = &mut report.measured;
+        measured.input_rows = counters.input_rows.load(Relaxed);
+        measured.shuffle_read_bytes = counters.shuffle_bytes.load(Relaxed);
+        measured.remote_read_bytes = counters.remote_bytes.load(Relaxed);
+        measured.spill_bytes = counters.spill_bytes.load(Relaxed);
+        measured.duration_ms = started.elapsed().as_secs_f64() * 1000.0;
+        Ok(report)
+    }
+}
+
+/// Runs a fresh copy of a plan, because a join keeps its hash table for as long as its node lives.
+pub fn run_plan(plan: Plan, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    let (plan, counters) = (reset_plan_states(plan)?, Counters::of(&context));
+    let (schema, rows) = (plan.schema(), plan.execute(0, context)?);
+    let count_spills = async move {
+        let counted = plan.apply(|node| {
+            let spilled = node.metrics().and_then(|metrics| metrics.spilled_bytes());
+            counters.spill_bytes.fetch_add(spilled.unwrap_or(0) as u64, Relaxed);
+            Ok(TreeNodeRecursion::Continue)
+        });
+        counted.err().map(Err)
+    };
+    let rows = rows.chain(stream::once(count_spills).filter_map(std::future::ready));
+    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)))
+}

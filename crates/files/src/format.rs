@@ -1,0 +1,43 @@
+//! What a file's name says about its contents.
+
+use datafusion::common::parsers::CompressionTypeVariant;
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Parquet,
+    Csv,
+    Tsv,
+    Json,
+}
+
+pub const KNOWN: &str = ".parquet, .csv, .tsv, .json or .jsonl";
+
+impl Format {
+    pub fn named(name: &str) -> Option<Format> {
+        match name.to_ascii_lowercase().as_str() {
+            "parquet" | "parq" | "pq" => Some(Format::Parquet),
+            "csv" | "psv" => Some(Format::Csv),
+            "tsv" | "tab" => Some(Format::Tsv),
+            "json" | "jsonl" | "ndjson" => Some(Format::Json),
+            _ => None,
+        }
+    }
+
+    pub fn of_file(path: &str) -> Option<Format> {
+        let name = path.rsplit('/').next()?;
+        let mut extensions = name.split_once('.')?.1.rsplit('.');
+        Format::named(extensions.nth(usize::from(compression(name).is_compressed()))?)
+    }
+}
+
+pub fn compression(path: &str) -> FileCompressionType {
+    match path.rsplit('.').next().unwrap_or_default().to_ascii_lowercase().as_str() {
+        "gz" | "gzip" => CompressionTypeVariant::GZIP,
+        "bz2" => CompressionTypeVariant::BZIP2,
+        "xz" => CompressionTypeVariant::XZ,
+        "zst" | "zstd" => CompressionTypeVariant::ZSTD,
+        _ => CompressionTypeVariant::UNCOMPRESSED,
+    }
+    .into()
+}

@@ -1,0 +1,100 @@
+//! A path or URL as the user typed it, resolved to a store and a place in it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde::{Deserialize, Serialize};
+
+const LOCAL: &str = "file://";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Location {
+    /// `file://`, or a scheme and bucket.
+    origin: String,
+    path: String,
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self> {
+        let text = text.strip_prefix(LOCAL).unwrap_or(text);
+        if let Some((scheme, rest)) = text.split_once("://") {
+            let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+            let path = Path::parse(key).map_err(|error| about(text, error))?;
+            return Ok(Self { origin: format!("{scheme}://{bucket}"), path: path.into() });
+        }
+        // Stores refuse `..`, so the part of the path that exists is resolved by the file system.
+        let absolute = std::path::absolute(text).map_err(|error| about(text, error))?;
+        let resolved = absolute.ancestors().find_map(|ancestor| {
+            let is_named_file = ancestor == absolute && !ancestor.is_dir();
+            Some(ancestor.canonicalize().ok().filter(|_| !is_named_file)?.join(absolute.strip_prefix(ancestor).ok()?))
+        });
+        let path = Path::parse(resolved.unwrap_or(absolute).to_string_lossy()).map_err(|error| about(text, error))?;
+        Ok(Self { origin: LOCAL.to_owned(), path: path.into() })
+    }
+
+    pub fn at(&self, path: impl Into<String>) -> Self {
+        Self { origin: self.origin.clone(), path: path.into() }
+    }
+
+    pub fn join(&self, relative: &str) -> Self {
+        self.at(format!("{}/{relative}", self.path).trim_start_matches('/'))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.path
+    }
+
+    pub fn path(&self) -> Result<Path> {
+        Ok(Path::parse(&self.path)?)
+    }
+
+    pub fn local(&self) -> Option<PathBuf> {
+        (self.origin == LOCAL).then(|| PathBuf::from(format!("/{}", self.path)))
+    }
+
+    pub fn store_url(&self) -> Result<ObjectStoreUrl> {
+        ObjectStoreUrl::parse(&self.origin)
+    }
+
+    pub fn store(&self, runtime: &RuntimeEnv) -> Result<Arc<dyn ObjectStore>> {
+        runtime.object_store(self.store_url()?)
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}/{}", self.origin.trim_start_matches(LOCAL), self.path)
+    }
+}
+
+/// An error that names the file which it concerns.
+pub fn about(file: impl std::fmt::Display, cause: impl std::fmt::Display) -> DataFusionError {
+    exec_datafusion_err!("{file}: {}", cause.to_string().trim_start_matches("Execution error: "))
+}
+
+/// Reads a small file whole.
+pub async fn read_file(runtime: &RuntimeEnv, path: &str) -> Result<Bytes> {
+    let location = Location::parse(path)?;
+    if location.local().is_some() {
+        // Unlike a store, this also reads pipes such as `<(...)`.
+        return std::fs::read(path.trim_start_matches(LOCAL)).map(Bytes::from).map_err(|error| about(path, error));
+    }
+    let found = location.store(runtime)?.get(&location.path()?).await.map_err(|error| about(path, error))?;
+    found.bytes().await.map_err(|error| about(path, error))
+}
+
+/// Replaces a small file in one step.
+pub async fn write_file(runtime: &RuntimeEnv, path: &str, contents: Vec<u8>) -> Result<()> {
+    let location = Location::parse(path)?;
+    if let Some(device) = location.local().filter(|local| local.exists() && !local.is_file()) {
+        return std::fs::write(device, contents).map_err(|error| about(path, error));
+    }
+    location.store(runtime)?.put(&location.path()?, contents.into()).await.map_err(|error| about(path, error))?;
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Parquet tables, which DataFusion reads.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::Result;
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::parquet::file::metadata::RowGroupMetaData;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::listing::Listing;
+use crate::location::about;
+use crate::partitions::Partitions;
+
+pub const FILES_AT_ONCE: usize = 32;
+
+/// The least part of a file that a task can read. Each file of a scan carries a `Vec` of these as an extension.
+#[derive(Clone, Copy, Debug)]
+pub struct RowGroup {
+    pub start: i64,
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+fn format() -> ParquetFormat {
+    let mut options = ParquetFormat::new().options().clone();
+    // Spark's INT96 timestamps are instants, and may lie outside the years that nanoseconds can hold.
+    options.global.coerce_int96 = Some("us".to_owned());
+    options.global.coerce_int96_tz = Some("UTC".to_owned());
+    ParquetFormat::new().with_options(options)
+}
+
+/// The columns of all files together, so that one added over time is NULL in the older files.
+pub async fn schema(state: &dyn Session, listing: &Listing) -> Result<SchemaRef> {
+    let store = &listing.root.store(state.runtime_env())?;
+    let schemas = stream::iter(listing.files.clone()).map(|file| async move {
+        let name = listing.root.at(file.location.clone());
+        match format().infer_schema(state, store, &[file]).await {
+            Ok(schema) => Ok((name, schema)),
+            Err(error) => Err(about(name, format!("not a whole Parquet file ({})", error.find_root()))),
+        }
+    });
+    let schemas: Vec<_> = schemas.buffered(FILES_AT_ONCE).try_collect().await?;
+    let mut fields: Vec<Field> = Vec::new();
+    for (name, schema) in schemas {
+        for field in schema.fields() {
+            match fields.iter_mut().find(|known| known.name() == field.name()) {
+                Some(known) => known.try_merge(field).map_err(|_| {
+                    let (column, here, earlier) = (field.name(), field.data_type(), known.data_type());
+                    about(&name, format!("column {column} is {here} here, but {earlier} in the table's other files"))
+                })?,
+                None => fields.push(field.as_ref().clone().with_nullable(true)),
+            }
+        }
+    }
+    Ok(Arc::new(Schema::new(fields)))
+}
+
+/// A scan of the chosen files as one partition. The engine divides it.
+pub async fn scan(
+    state: &dyn Session,
+    listing: &Listing,
+    partitions: &Partitions,
+    schema: TableSchema,
+    chosen: Vec<usize>,
+    projection: Vec<usize>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let store = &listing.root.store(state.runtime_env())?;
+    let files = stream::iter(chosen).map(|index| async move {
+        let file = &listing.files[index];
+        let cache = state.runtime_env().cache_manager.get_file_metadata_cache();
+        let footer = DFParquetMetadata::new(store, file).with_file_metadata_cache(Some(cache)).fetch_metadata().await;
+        let footer = footer.map_err(|error| about(listing.root.at(file.location.clone()), error))?;
+        let group = |group: &RowGroupMetaData| {
+            let start =
+                group.columns().first().map_or(0, |c| c.dictionary_page_offset().unwrap_or(c.data_page_offset()));
+            RowGroup { start, rows: group.num_rows() as u64, bytes: group.compressed_size() as u64 }
+        };
+        let groups: Vec<RowGroup> = footer.row_groups().iter().map(group).collect();
+        let file = PartitionedFile::from(file.clone()).with_partition_values(partitions.values(index)?);
+        Result::<PartitionedFile>::Ok(file.with_extension(groups))
+    });
+    let config = FileScanConfigBuilder::new(listing.root.store_url()?, format().file_source(schema))
+        .with_file_group(FileGroup::new(files.buffered(FILES_AT_ONCE).try_collect().await?))
+        .with_projection_indices(Some(projection))?;
+    format().create_physical_plan(state, config.build()).await
+}

@@ -1,0 +1,105 @@
+//! Rows as CSV or JSON text.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, FieldRef, Float64Type, Schema};
+use arrow::error::ArrowError;
+use arrow::json::WriterBuilder;
+use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::common::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TextFormat {
+    Csv,
+    Tsv,
+    Json,
+}
+
+/// Encodes a result batch by batch.
+#[derive(Debug)]
+pub struct TextEncoder(pub TextFormat);
+
+impl TextEncoder {
+    pub fn header(&self, schema: &Schema) -> Vec<u8> {
+        let mut text = String::new();
+        if self.0 != TextFormat::Json {
+            for (index, field) in schema.fields().iter().enumerate() {
+                self.push_cell(&mut text, index, Some(field.name()));
+            }
+            text.push('\n');
+        }
+        text.into_bytes()
+    }
+
+    pub fn rows(&self, batch: &RecordBatch) -> Result<Vec<u8>> {
+        if self.0 == TextFormat::Json {
+            let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
+            let mut writer = builder.build::<_, LineDelimited>(Vec::new());
+            writer.write(batch)?;
+            return Ok(writer.into_inner());
+        }
+        // Arrow's CSV writer cannot tell NULL from the empty string, and refuses nested values.
+        let options = FormatOptions::new().with_null("null");
+        let columns = batch.columns().iter().map(|c| Ok((ArrayFormatter::try_new(c, &options)?, c.logical_nulls())));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let (mut text, mut cell) = (String::new(), String::new());
+        for row in 0..batch.num_rows() {
+            for (index, (formatter, nulls)) in columns.iter().enumerate() {
+                cell.clear();
+                formatter.value(row).write(&mut cell)?;
+                let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+                self.push_cell(&mut text, index, (!is_null).then_some(&cell));
+            }
+            text.push('\n');
+        }
+        Ok(text.into_bytes())
+    }
+
+    fn push_cell(&self, text: &mut String, index: usize, cell: Option<&str>) {
+        let separator = if self.0 == TextFormat::Tsv { '\t' } else { ',' };
+        if index > 0 {
+            text.push(separator);
+        }
+        match cell {
+            Some(cell) if cell.is_empty() || cell.contains([separator, '"', '\n', '\r']) => {
+                let _ = write!(text, "\"{}\"", cell.replace('"', "\"\""));
+            }
+            cell => text.push_str(cell.unwrap_or_default()),
+        }
+    }
+}
+
+/// JSON has no NaN or infinity. Spark writes them as strings, where Arrow would write null.
+#[derive(Debug)]
+struct NonFinite;
+
+struct Doubles(arrow::array::Float64Array);
+
+impl EncoderFactory for NonFinite {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        if !array.data_type().is_floating() {
+            return Ok(None);
+        }
+        let doubles = cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone();
+        let is_needed = doubles.values().iter().any(|value| !value.is_finite());
+        Ok(is_needed.then(|| NullableEncoder::new(Box::new(Doubles(doubles)), array.nulls().cloned())))
+    }
+}
+
+impl Encoder for Doubles {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let value = self.0.value(row);
+        let text =
+            if value.is_finite() { format!("{value:?}") } else { format!("\"{value}\"").replace("inf", "Infinity") };
+        out.extend(text.bytes());
+    }
+}

@@ -1,0 +1,226 @@
+//! Output that appears whole or not at all: it is written under a hidden name, and moved once the query has succeeded.
+
+mod encode;
+mod exec;
+mod file;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+
+pub use self::encode::{TextEncoder, TextFormat};
+pub use self::exec::{Part, WriteExec};
+use self::file::FileWriter;
+use crate::format::Format;
+use crate::listing::{is_hidden, relative, table_format};
+use crate::location::{Location, about};
+use crate::parquet::FILES_AT_ONCE;
+
+const SUCCESS: &str = "_SUCCESS";
+
+/// What to do when the output exists already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SaveMode {
+    /// Fail before running the query.
+    #[default]
+    Error,
+    /// Replace all of it.
+    Overwrite,
+    /// Replace the partitions that the result has rows for, and keep the others.
+    OverwritePartitions,
+    /// Add files to the folder.
+    Append,
+}
+
+/// A destination that has been checked. Dropping it removes whatever was staged.
+pub struct Output {
+    runtime: Arc<RuntimeEnv>,
+    store: Arc<dyn ObjectStore>,
+    target: Location,
+    staging: Location,
+    mode: SaveMode,
+    schema: SchemaRef,
+    partition_by: Vec<usize>,
+    is_file: bool,
+}
+
+impl Output {
+    pub async fn prepare(
+        runtime: Arc<RuntimeEnv>,
+        path: &str,
+        mode: SaveMode,
+        schema: SchemaRef,
+        partition_by: &[String],
+    ) -> Result<Self> {
+        let target = Location::parse(path)?;
+        let store = target.store(&runtime)?;
+        let format = Format::of_file(target.as_str());
+        let is_folder = path.ends_with('/') || target.local().is_some_and(|local| local.is_dir());
+        let is_file = format.is_some() && !is_folder && partition_by.is_empty();
+        let names: Vec<String> = schema.fields().iter().map(|field| field.name().to_lowercase()).collect();
+        let position = |column: &String| {
+            let found = names.iter().position(|name| *name == column.to_lowercase());
+            found.ok_or_else(|| about(path, format!("the result has no column {column} to partition by")))
+        };
+        let partition_by = partition_by.iter().map(position).collect::<Result<Vec<_>>>()?;
+        let repeated = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name));
+        let refusal = match (repeated, mode) {
+            (Some((_, name)), _) => Some(format!("the result has two columns named {name}; give one an alias")),
+            _ if !is_file && format.is_some_and(|format| format != Format::Parquet) => {
+                Some("a folder is written as Parquet, so its name cannot end in another format".to_owned())
+            }
+            _ if (0..names.len()).all(|index| partition_by.contains(&index)) => {
+                Some("every column is a partition column, so the files would hold nothing".to_owned())
+            }
+            (_, SaveMode::Append) if is_file => Some("only a folder can be appended to".to_owned()),
+            (_, SaveMode::OverwritePartitions) if partition_by.is_empty() => {
+                Some("overwrite-partitions needs a column to partition by".to_owned())
+            }
+            _ => None,
+        };
+        if let Some(refusal) = refusal {
+            return Err(about(path, refusal));
+        }
+        let (parent, name) = target.as_str().rsplit_once('/').unwrap_or(("", target.as_str()));
+        let staging = target.at(parent).join(&format!(".{name}.unskew-{}", uuid::Uuid::new_v4().simple()));
+        let output = Self { runtime, store, target, staging, mode, schema, partition_by, is_file };
+        output.existing().await?;
+        if let Some(local) = output.staging.local() {
+            std::fs::create_dir_all(local).map_err(|error| about(path, format!("cannot write there: {error}")))?;
+        }
+        Ok(output)
+    }
+
+    /// Whether the output is one file, which the driver writes, and not a folder, which tasks write.
+    pub fn is_file(&self) -> bool {
+        self.is_file
+    }
+
+    pub fn partition_by(&self) -> &[usize] {
+        &self.partition_by
+    }
+
+    pub fn writer(&self, input: Arc<dyn ExecutionPlan>, task: usize) -> Arc<dyn ExecutionPlan> {
+        let names = self.schema.fields().iter().map(|field| field.name().clone()).collect();
+        let part = Part { staging: self.staging.clone(), names, partition_by: self.partition_by.clone(), task };
+        Arc::new(WriteExec::new(input, part))
+    }
+
+    pub async fn write_file(&self, mut rows: SendableRecordBatchStream) -> Result<()> {
+        let staged = self.staging.join(self.target.as_str().rsplit('/').next().unwrap_or_default());
+        let failed = |error| about(&self.target, error);
+        let mut writer = FileWriter::create(&self.runtime, &staged, self.schema.clone()).await.map_err(failed)?;
+        while let Some(batch) = rows.try_next().await? {
+            writer.write(&batch).await.map_err(failed)?;
+        }
+        writer.close().await.map_err(failed)?;
+        self.existing().await?;
+        Ok(self.store.rename(&staged.path()?, &self.target.path()?).await?)
+    }
+
+    /// Publishes the staged files that tasks reported, and only then removes what they replace.
+    pub async fn commit(&self, mut files: Vec<String>) -> Result<()> {
+        let mut old = self.existing().await?;
+        if files.is_empty() && (old.is_empty() || self.mode == SaveMode::Overwrite) {
+            // Readers still need the columns.
+            files.push("part-00000-empty.snappy.parquet".to_owned());
+            FileWriter::create(&self.runtime, &self.staging.join(&files[0]), self.schema.clone())
+                .await?
+                .close()
+                .await?;
+        }
+        let keeps_old = matches!(self.mode, SaveMode::Append | SaveMode::OverwritePartitions) && !old.is_empty();
+        if let (Some(staging), Some(target), false) = (self.staging.local(), self.target.local(), keeps_old) {
+            self.publish(&files, &self.staging.join("_new")).await?;
+            return swap_folder(&staging, &target).map_err(|error| about(&self.target, error));
+        }
+        let folder = |name: &str| name.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned();
+        let written: HashSet<String> = files.iter().map(|name| folder(name)).collect();
+        old.retain(|file| {
+            let name = relative(&self.target, file);
+            let is_replaced = match self.mode {
+                SaveMode::Overwrite => true,
+                SaveMode::OverwritePartitions => written.contains(&folder(name)),
+                SaveMode::Error | SaveMode::Append => false,
+            };
+            is_replaced && name != SUCCESS && !files.iter().any(|new| new == name)
+        });
+        self.publish(&files, &self.target).await?;
+        self.delete(old).await
+    }
+
+    /// Removes what was staged in S3, which cannot wait for a drop.
+    pub async fn clean_up(&self) -> Result<()> {
+        self.delete(self.store.list(Some(&self.staging.path()?)).try_collect().await?).await
+    }
+
+    async fn publish(&self, files: &[String], to: &Location) -> Result<()> {
+        let moves = stream::iter(files.to_vec()).map(|name| async move {
+            Result::<()>::Ok(self.store.rename(&self.staging.join(&name).path()?, &to.join(&name).path()?).await?)
+        });
+        moves.buffer_unordered(FILES_AT_ONCE).try_collect::<()>().await?;
+        self.store.put(&to.join(SUCCESS).path()?, Vec::new().into()).await?;
+        Ok(())
+    }
+
+    async fn delete(&self, files: Vec<ObjectMeta>) -> Result<()> {
+        let paths = stream::iter(files).map(|file| Ok(file.location)).boxed();
+        Ok(self.store.delete_stream(paths).try_for_each(|_| async { Ok(()) }).await?)
+    }
+
+    /// The files at the destination, or an error if the mode may not touch them.
+    async fn existing(&self) -> Result<Vec<ObjectMeta>> {
+        let refuse = |cause: String| Err(about(&self.target, cause));
+        let exists = "the output exists already; choose another path, or a mode such as overwrite".to_owned();
+        match (self.store.head(&self.target.path()?).await.is_ok(), self.is_file) {
+            (true, true) if self.mode == SaveMode::Error => return refuse(exists),
+            (true, false) => return refuse("this is a file, and the output is a folder".to_owned()),
+            (_, true) => return Ok(Vec::new()),
+            (false, false) => {}
+        }
+        let files: Vec<ObjectMeta> = self.store.list(Some(&self.target.path()?)).try_collect().await?;
+        let columns = self.partition_by.iter().map(|index| self.schema.field(*index).name().to_lowercase());
+        let columns: Vec<String> = columns.collect();
+        for name in files.iter().map(|file| relative(&self.target, file)) {
+            let folders = name.split('/').rev().skip(1).filter_map(|folder| folder.split_once('='));
+            let is_data = !name.split('/').any(is_hidden);
+            if self.mode == SaveMode::Error {
+                return refuse(exists);
+            } else if let Some(kind) = table_format(name, None) {
+                return refuse(format!("this is {kind} table, which plain Parquet files would corrupt"));
+            } else if is_data && Format::of_file(name) != Some(Format::Parquet) {
+                return refuse(format!("the folder holds {name}, which is not Parquet, so it is left alone"));
+            } else if is_data
+                && self.mode != SaveMode::Overwrite
+                && !folders.map(|(column, _)| column.to_lowercase()).eq(columns.iter().rev().cloned())
+            {
+                return refuse(format!("{name} is partitioned by other columns than this output"));
+            }
+        }
+        Ok(files)
+    }
+}
+
+fn swap_folder(staging: &std::path::Path, target: &std::path::Path) -> std::io::Result<()> {
+    let (new, old) = (staging.join("_new"), staging.join("_old"));
+    if target.exists() {
+        std::fs::rename(target, &old)?;
+    }
+    std::fs::rename(new, target).inspect_err(|_| drop(std::fs::rename(&old, target)))
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        if let Some(staging) = self.staging.local() {
+            let _ = std::fs::remove_dir_all(staging);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The `unskew` command.
+
+mod args;
+mod demo;
+mod print;
+mod progress;
+mod shell;
+mod sql;
+
+use std::io::Write;
+
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+use unskew::{Builder, Error, Session};
+
+use self::args::{Cli, Command, Machine};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Planning recurses as deeply as the SQL is nested.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Why a command did not run to its end.
+pub enum Stop {
+    Failed(Error),
+    Signal(i32),
+    /// Whoever read standard output has gone, as `head` does.
+    PipeClosed,
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Stop::Failed(error.into())
+    }
+}
+
+fn main() {
+    let command = Cli::parse().command;
+    let work = move || {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES / 4).enable_all().build();
+        let runtime = runtime.unwrap_or_else(|error| exit(Err(failure("cannot start", error))));
+        exit(runtime.block_on(run(command)))
+    };
+    let _ = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map(|thread| thread.join());
+    std::process::exit(1);
+}
+
+async fn run(command: Command) -> Result<(), Stop> {
+    match command {
+        Command::Demo(demo) => {
+            let mut session = builder(&demo.machine).build()?;
+            let outcome = interruptible(demo::run(&mut session, &demo)).await;
+            session.close().await;
+            outcome
+        }
+        Command::Sql(options) => {
+            let builder = options.cluster.iter().fold(builder(&options.machine), Builder::cluster);
+            let mut session = builder.build()?;
+            let outcome = sql::run(&mut session, &options).await;
+            session.close().await;
+            outcome
+        }
+        Command::Scheduler(scheduler) => {
+            announce("scheduler", scheduler.bind);
+            interruptible(async { Ok(unskew_cluster::run_scheduler(scheduler.bind).await?) }).await
+        }
+        Command::Executor(executor) => {
+            let args::Executor { scheduler, bind, slots, work_dir, memory_limit } = executor;
+            let resources = unskew_engine::resources::Resources::new(slots, memory_limit, work_dir)?;
+            let scratch = resources.scratch.path().to_owned();
+            announce("executor", bind);
+            // Ballista takes the signals itself, and tells the scheduler that the executor is leaving.
+            let outcome = unskew_cluster::run_executor(&scheduler, bind, resources).await;
+            let _ = std::fs::remove_dir_all(scratch);
+            Ok(outcome?)
+        }
+    }
+}
+
+fn announce(role: &str, bind: std::net::SocketAddr) {
+    note(format_args!("unskew {role} starting on {bind}"));
+    if !bind.ip().is_loopback() {
+        note(
+            "warning: this port has no authentication or encryption. Whoever can reach it can read shuffled data, and \
+             read and write any file or bucket that the executors can. Keep it on a trusted network.",
+        );
+    }
+}
+
+fn builder(machine: &Machine) -> Builder {
+    let builder = Session::builder().on_event(progress::listener());
+    let builder = machine.threads.into_iter().fold(builder, Builder::threads);
+    let builder = machine.memory_limit.into_iter().fold(builder, Builder::memory_limit);
+    machine.temp_dir.iter().fold(builder, Builder::temp_dir)
+}
+
+/// Drops the work on Ctrl-C or SIGTERM, which cancels its tasks and removes what it staged.
+pub async fn interruptible<T>(work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
+    let listen = |kind| signal(kind).map_err(|error| failure("cannot listen for signals", error));
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    tokio::select! {
+        outcome = work => outcome,
+        _ = interrupt.recv() => Err(Stop::Signal(SignalKind::interrupt().as_raw_value())),
+        _ = terminate.recv() => Err(Stop::Signal(SignalKind::terminate().as_raw_value())),
+    }
+}
+
+pub fn failure(action: &str, cause: impl std::fmt::Display) -> Stop {
+    Stop::Failed(Error::Query(format!("{action}: {cause}")))
+}
+
+/// Writes to standard error, which may be closed.
+pub fn note(text: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+fn exit(outcome: Result<(), Stop>) -> ! {
+    std::process::exit(match outcome {
+        Ok(()) | Err(Stop::PipeClosed) => 0,
+        Err(Stop::Signal(number)) => 128 + number,
+        Err(Stop::Failed(error)) => {
+            note(format_args!("error: {error}"));
+            if matches!(error, Error::Setting(_)) { 2 } else { 1 }
+        }
+    })
+}
