@@ -24,6 +24,7 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 use unskew_core::rules::Size;
 use unskew_engine::Plan;
+use unskew_engine::operators::window::{Shape, WindowExec, WindowSpec};
 use unskew_engine::operators::{
     Bound, NumberRowsExec, RangeCondition, RangeJoin, RangeJoinExec, ScanExec, SequenceExec,
 };
@@ -133,6 +134,9 @@ impl PhysicalExtensionCodec for Codec {
             parcel.json = to_json(&parse.reading)?;
         } else if let Some(write) = node.downcast_ref::<WriteExec>() {
             parcel.json = to_json(&write.part)?;
+        } else if let Some(window) = node.downcast_ref::<WindowExec>() {
+            parcel.json = to_json(&(&window.spec.shape, window.step))?;
+            parcel.parts.extend(window.spec.exprs.iter().map(encode_expr).collect::<Result<Vec<_>>>()?);
         } else if let Some(exec) = node.downcast_ref::<RangeJoinExec>() {
             encode_range_join(&exec.join, &mut parcel)?;
         } else if !node.is::<SequenceExec>() && !node.is::<NumberRowsExec>() {
@@ -163,6 +167,11 @@ impl PhysicalExtensionCodec for Codec {
             ("NumberRowsExec", [input]) => Arc::new(NumberRowsExec::new(Arc::clone(input))),
             ("ParseExec", [input]) => Arc::new(ParseExec::new(Arc::clone(input), from_json(&json)?, schema)),
             ("WriteExec", [input]) => Arc::new(WriteExec::new(Arc::clone(input), from_json(&json)?)),
+            ("WindowExec", [rows, ..]) => {
+                let (shape, step): (Shape, _) = from_json(&json)?;
+                let exprs = shape.reducers.iter().map(|_| parts.expr(&rows.schema())).collect::<Result<_>>()?;
+                WindowExec::plan(&Arc::new(WindowSpec { exprs, shape }), step, inputs.to_vec(), &schema)
+            }
             ("RangeJoinExec", [left, right]) => {
                 let join = decode_range_join(&json, &mut parts, [left.schema(), right.schema()])?;
                 Arc::new(RangeJoinExec::try_new(Arc::clone(left), Arc::clone(right), join)?)

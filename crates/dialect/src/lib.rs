@@ -30,6 +30,7 @@ pub fn session(mut config: SessionConfig, time_zone: &str) -> SessionStateBuilde
         .with_config(config)
         .with_expr_planners(planners)
         .with_type_planner(planner)
+        .with_relation_planners(vec![Arc::new(planning::LateralViews)])
         .with_scalar_functions(planning::scalar_functions())
         .with_aggregate_functions(planning::aggregate_functions())
         .with_window_functions(datafusion::functions_window::all_default_window_functions())

@@ -54,7 +54,9 @@ fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Float32, _) if to.is_string() => texts(array.as_primitive::<Float32Type>().iter().map(|x| x.map(java_float))),
         (Float64, _) if to.is_string() => texts(array.as_primitive::<Float64Type>().iter().map(|x| x.map(java_float))),
         // The shortest decimal that names the double is what Spark rounds.
-        (Float32 | Float64, Decimal128(..)) => from_text(convert(array, &Utf8View)?.as_string_view(), to)?,
+        (Float32 | Float64, Decimal128(..)) => {
+            from_text(convert(&arrow_cast(array, &Float64)?, &Utf8View)?.as_string_view(), to)?
+        }
         (Decimal128(_, 1..), Float32 | Float64) if digits(array.data_type()) > Some((15, 15)) => {
             arrow_cast(array, &Utf8View)?
         }

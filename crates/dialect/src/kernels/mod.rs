@@ -4,6 +4,7 @@
 
 mod arithmetic;
 mod cast;
+mod floats;
 mod text;
 mod time;
 
@@ -36,6 +37,8 @@ const KERNELS: &[(&str, Compute)] = &[
     ("ansi_parse_time", |inputs| time::parse(inputs, false)),
     ("ansi_try_parse_time", |inputs| time::parse(inputs, true)),
     ("ansi_months_between", time::months_between),
+    ("ansi_round", floats::round),
+    ("ansi_ordinal", floats::ordinal),
     ("ansi_initcap", text::initcap),
     ("ansi_split", text::split),
     ("ansi_regexp_extract", text::regexp_extract),

@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, WindowFunctionDefinition, lit, when};
 
 use super::Scope;
 use super::functions::constant;
-use super::library::{aggregate, kernel};
+use super::library::{aggregate, function, kernel};
 use crate::types::{MAX_PRECISION, decimal};
 
 /// The name under which DataFusion plans one of Spark's aggregate or window functions.
@@ -60,19 +60,34 @@ impl Call {
         Ok(self)
     }
 
-    fn ignoring_nulls(mut self) -> Call {
+    /// Over a window this picks the aggregate of the same name, because encoded window functions lose the flag.
+    fn ignoring_nulls(mut self) -> Result<Call> {
+        if let Expr::WindowFunction(call) = &self.0 {
+            self = match call.fun.name().to_owned().as_str() {
+                name @ ("first_value" | "last_value") => self.renamed(name)?,
+                name => return plan_err!("IGNORE NULLS is not supported in {name}"),
+            };
+        }
         match &mut self.0 {
             Expr::WindowFunction(call) => call.params.null_treatment = Some(NullTreatment::IgnoreNulls),
             Expr::AggregateFunction(call) => call.params.null_treatment = Some(NullTreatment::IgnoreNulls),
             _ => {}
         }
-        self
+        Ok(self)
     }
 }
 
 impl Scope<'_> {
     pub fn aggregate(&self, name: &str, planned: Expr) -> Result<Expr> {
         let mut call = Call(planned.unalias());
+        if let Expr::WindowFunction(window) = &call.0 {
+            if window.params.distinct || window.params.filter.is_some() {
+                return plan_err!("DISTINCT and FILTER are not supported over a window");
+            }
+            if window.params.null_treatment == Some(NullTreatment::IgnoreNulls) {
+                call = call.ignoring_nulls()?;
+            }
+        }
         let arguments = call.arguments()?.clone();
         let first = arguments.first().map_or(Ok(Null), |first| self.type_of(first))?;
         let all_as = |to| arguments.iter().map(|argument| self.cast(argument.clone(), to)).collect::<Result<Vec<_>>>();
@@ -89,14 +104,19 @@ impl Scope<'_> {
                 let parts = vec![call.clone().renamed("sum")?.0, call.renamed("count")?.0];
                 kernel("ansi_divide", parts, &decimal(precision, scale, scale))
             }
+            // Within groups DataFusion's comparison goes wrong on NaN.
+            ("min" | "max", [_], floating @ (Float32 | Float64)) => {
+                let best = call.with(vec![kernel("ansi_ordinal", all_as(&Float64)?, &Int64)?])?;
+                self.cast(kernel("ansi_ordinal", vec![best], &Float64)?, &floating)
+            }
             ("count_if", [test], _) => call.with(vec![when(test.clone(), lit(1)).end()?]),
             ("count", [_, _, ..], _) => {
                 let is_whole =
                     arguments.iter().fold(lit(true), |all, argument| all.and(argument.clone().is_not_null()));
-                call.with(vec![when(is_whole, self.call("struct", arguments.clone())?).end()?])
+                call.with(vec![when(is_whole, function("struct", arguments.clone())?).end()?])
             }
             ("first" | "first_value" | "last" | "last_value" | "any_value", [value, ignore], _) => {
-                if constant(name, ignore)? == "true" { call.ignoring_nulls() } else { call }.with(vec![value.clone()])
+                if constant(name, ignore)? == "true" { call.ignoring_nulls()? } else { call }.with(vec![value.clone()])
             }
             ("max_by" | "min_by", [value, key], _) => {
                 let Expr::AggregateFunction(AggregateFunction { func, mut params }) = call.0 else {

@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType::{self, *};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::expr::Unnest;
-use datafusion::logical_expr::{Expr, lit, when};
+use datafusion::logical_expr::{Case, Expr, lit, when};
 
 use super::Scope;
 use super::library::{function, kernel};
@@ -41,7 +41,6 @@ const DIRECT: &[(&str, &str, &str, char)] = &[
     ("char chr", "l", "char", '_'),
     ("space", "i", "space", '_'),
     ("soundex", "s", "soundex", '_'),
-    ("concat_ws", "s?_*", "concat_ws", '_'),
     ("format_string printf", "s?_*", "format_string", '_'),
     ("base64", "_", "base64", '_'),
     ("unbase64", "s", "unbase64", '_'),
@@ -57,7 +56,6 @@ const DIRECT: &[(&str, &str, &str, char)] = &[
     ("url_decode", "s", "url_decode", '_'),
     ("parse_url", "ss?s", "parse_url", '_'),
     ("abs", "_", "abs", '_'),
-    ("negative", "_", "negative", '_'),
     ("sign signum", "f", "signum", '_'),
     ("exp", "f", "exp", '_'),
     ("expm1", "f", "expm1", '_'),
@@ -153,7 +151,13 @@ impl Scope<'_> {
     }
 
     fn conditional(&self, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
-        let choose = |test: Expr, a: &Expr, b: &Expr| self.unify_branches(when(test, a.clone()).otherwise(b.clone())?);
+        let choose = |test: Expr, a: &Expr, b: &Expr| {
+            self.unify_branches(Expr::Case(Case::new(
+                None,
+                vec![(test.into(), a.clone().into())],
+                Some(b.clone().into()),
+            )))
+        };
         let compare = |a: &Expr, operator, b: &Expr| self.binary(a.clone(), operator, b.clone());
         let built = match (name, arguments) {
             ("#cast", [value, target]) => self.cast(value.clone(), &self.type_of(target)?),
@@ -186,6 +190,11 @@ impl Scope<'_> {
         let logarithm =
             |name, x: &Expr| when(self.to('f', x)?.gt(lit(0.0)), function(name, vec![self.to('f', x)?])?).end();
         let built = match (name, arguments) {
+            // Flipping the sign bit would make a NaN that sorts first.
+            ("negative", [x]) if self.type_of(x)?.is_floating() => {
+                Ok(x.clone() * self.cast(lit(-1), &self.type_of(x)?)?)
+            }
+            ("negative", [_]) => function(name, arguments.to_vec()),
             ("mod", [a, b]) => apply(a, "%", b),
             ("pmod", [a, b]) => {
                 let rest = apply(a, "%", b)?;
@@ -220,8 +229,11 @@ impl Scope<'_> {
                     let rounded = if places < 0 { function(name, vec![x.clone(), lit(places)])? } else { x.clone() };
                     self.cast(rounded, &result)
                 }
-                (whole, _) if whole.is_integer() || whole == Float32 => function(name, arguments.to_vec()),
-                _ => function(name, vec![self.to('f', x)?, places.clone()]),
+                (whole, _) if whole.is_integer() => function(name, arguments.to_vec()),
+                (other, _) => {
+                    let rounded = kernel("ansi_round", vec![self.to('f', x)?, self.to('l', places)?], &Float64)?;
+                    if other == Float32 { self.cast(rounded, &other) } else { Ok(rounded) }
+                }
             },
             _ => return Ok(None),
         };
@@ -236,7 +248,16 @@ impl Scope<'_> {
         };
         let first = arguments.first().map_or(Ok(Null), |first| self.type_of(first))?;
         let built = match (name, arguments) {
-            ("concat", _) if first.is_nested() || first.is_binary() => function(name, arguments.to_vec()),
+            ("concat", _) if first.is_nested() => {
+                let is_known = arguments.iter().fold(lit(true), |all, list| all.and(list.clone().is_not_null()));
+                when(is_known, function("array_concat", arguments.to_vec())?).end()
+            }
+            ("concat", _) if first.is_binary() => function(name, arguments.to_vec()),
+            ("concat_ws", [_, ..]) => {
+                let part =
+                    |part: &Expr| if self.type_of(part)?.is_nested() { Ok(part.clone()) } else { self.to('s', part) };
+                function(name, arguments.iter().map(part).collect::<Result<_>>()?)
+            }
             ("concat", _) => function(name, strings(arguments.len())?),
             ("length" | "char_length" | "character_length" | "len", [value]) => {
                 function("length", if first.is_binary() { vec![value.clone()] } else { strings(1)? })
@@ -343,14 +364,6 @@ impl Scope<'_> {
             ("map", _, _) if arguments.len().is_multiple_of(2) => {
                 let half = |skip| self.call("array", arguments.iter().skip(skip).step_by(2).cloned().collect());
                 function("map_from_arrays", vec![half(0)?, half(1)?])
-            }
-            ("struct", _, _) => {
-                let name = |index: usize, expr: &Expr| {
-                    expr.try_as_col().map_or(format!("col{}", index + 1), |c| c.name.clone())
-                };
-                let pairs =
-                    arguments.iter().enumerate().flat_map(|(index, expr)| [lit(name(index, expr)), expr.clone()]);
-                function("named_struct", pairs.collect())
             }
             ("size" | "cardinality", [map], Map(..)) => self.call(name, vec![function("map_keys", vec![map.clone()])?]),
             ("size" | "cardinality" | "array_size", [list], _) => self.to('i', &length(list)),

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod functions;
+mod lateral;
 mod library;
 mod operators;
 mod relations;
@@ -16,6 +17,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, TimezoneInfo};
 
 pub use self::aggregates::aggregate_name;
+pub use self::lateral::LateralViews;
 pub use self::library::{aggregate_functions, higher_order_name, scalar_functions};
 use self::library::{function, kernel};
 pub use self::relations::{plan, table_view};
@@ -166,7 +168,9 @@ impl TypePlanner for Planner {
                     DataType::Decimal128(precision as u8, scale as i8)
                 }
                 _ => {
-                    return plan_err!("{written} is not a type: a decimal has up to 38 digits, its decimals among them");
+                    return plan_err!(
+                        "{written} is not a type: a decimal has up to 38 digits, its decimals among them"
+                    );
                 }
             },
             Sql::Custom(name, _) => match name.to_string().as_str() {

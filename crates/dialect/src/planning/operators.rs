@@ -11,6 +11,7 @@ use crate::types::{CLOCK_TIME, MAX_PRECISION, common, decimal, digits, type_name
 
 /// Spark keeps this many decimals when a result outgrows 38 digits.
 const LEAST_SCALE: i32 = 6;
+const DAY_NANOS: i64 = 86_400_000_000_000;
 
 pub fn number(text: &str) -> Result<ScalarValue> {
     let written = text.trim_end_matches(char::is_alphabetic);
@@ -61,9 +62,24 @@ impl Scope<'_> {
         if digits(&a).is_some() && digits(&b).is_some() {
             return Ok(binary_expr(left, native, right));
         }
+        if is_interval(&a) || is_interval(&b) {
+            return Ok(binary_expr(self.duration(left)?, native, self.duration(right)?));
+        }
         let mut pair = self.unify(vec![left, right])?;
         let right = pair.remove(1);
         Ok(binary_expr(pair.remove(0), native, right))
+    }
+
+    /// Arrow compares intervals field by field, so that a day would be longer than any number of hours.
+    fn duration(&self, expr: Expr) -> Result<Expr> {
+        match expr.as_literal() {
+            Some(ScalarValue::IntervalMonthDayNano(Some(length))) if length.months == 0 => {
+                let nanos = i128::from(length.days) * i128::from(DAY_NANOS) + i128::from(length.nanoseconds);
+                Ok(lit(ScalarValue::DurationMicrosecond(i64::try_from(nanos / 1000).ok())))
+            }
+            _ if matches!(self.type_of(&expr)?, Duration(_)) => Ok(expr),
+            _ => plan_err!("only the difference of two times and a literal interval of days or less can be compared"),
+        }
     }
 
     fn arithmetic(&self, left: Expr, operator: &str, right: Expr) -> Result<Expr> {
@@ -115,9 +131,9 @@ impl Scope<'_> {
             (Date32, "+", Int8 | Int16 | Int32 | Null) => self.call("date_add", vec![left, right]),
             (Date32, "-", Int8 | Int16 | Int32) => self.call("date_sub", vec![left, right]),
             (Date32, "+" | "-", _) if is_interval(&b) && !has_whole_days => {
-                Ok(binary_expr(self.cast(left, &self.timestamp())?, native, right))
+                Ok(binary_expr(self.cast(left, &self.timestamp())?, native, in_days(right)))
             }
-            (_, "+" | "-", _) if is_interval(&b) && a.is_temporal() => Ok(binary_expr(left, native, right)),
+            (_, "+" | "-", _) if is_interval(&b) && a.is_temporal() => Ok(binary_expr(left, native, in_days(right))),
             (_, "-", _) if is_time(&a) && is_time(&b) => {
                 Ok(self.cast(left, &CLOCK_TIME)? - self.cast(right, &CLOCK_TIME)?)
             }
@@ -152,6 +168,15 @@ impl Scope<'_> {
             other => Ok(other),
         }
     }
+}
+
+/// Spark takes 24 hours for a day on the calendar, which differs where the clocks change.
+fn in_days(mut interval: Expr) -> Expr {
+    if let Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(length)), _) = &mut interval {
+        length.days = length.days.saturating_add((length.nanoseconds / DAY_NANOS) as i32);
+        length.nanoseconds %= DAY_NANOS;
+    }
+    interval
 }
 
 /// A whole literal counts with the digits that it has, not those of its type.

@@ -72,8 +72,9 @@ impl Rewriter<'_> {
         }
         // The same table may stand on both sides, so the subquery's column gets a name that nothing else has.
         *self.count += 1;
-        let member = Column::new(Some(format!("__in_{}", self.count)), source.schema().field(0).name());
-        let rows = LogicalPlanBuilder::from(source).alias(format!("__in_{}", self.count))?;
+        let member = Column::from_name(format!("__in_{}", self.count));
+        let renamed = Expr::Column(source.schema().qualified_field(0).into()).alias(&member.name);
+        let rows = LogicalPlanBuilder::from(source).project([renamed])?;
         let value = test.expr.clone().transform(|expr| outer_reference(expr, self.scope.schema))?.data;
         let inner = Scope { schema: rows.schema(), zone: self.scope.zone };
         let is_match = inner.binary(value, "=", Expr::Column(member.clone()))?;

@@ -64,7 +64,23 @@ impl VisitorMut for Router {
                 restore_frame(spec);
             }
         }
-        // These only steer Spark's own partitioning.
+        select.from.iter_mut().for_each(name_left_joins);
+        for view in std::mem::take(&mut select.lateral_views) {
+            let (Some(last), [] | [_]) = (select.from.pop(), &view.lateral_col_alias[..]) else {
+                return flow(plan_err!("LATERAL VIEW needs a table before it, and gives one column"));
+            };
+            let name = Ident::new(view.lateral_view_name.to_string());
+            let relation = TableFactor::Unpivot {
+                table: Box::new(TableFactor::NestedJoin { table_with_joins: Box::new(last), alias: None }),
+                value: view.lateral_view,
+                name: view.lateral_col_alias.into_iter().next().unwrap_or_else(|| "col".into()),
+                columns: Vec::new(),
+                null_inclusion: view.outer.then_some(NullInclusion::IncludeNulls),
+                alias: Some(TableAlias { explicit: true, name, columns: Vec::new(), at: None }),
+            };
+            select.from.push(TableWithJoins { relation, joins: Vec::new() });
+        }
+        // This only steers Spark's own partitioning.
         select.distribute_by.clear();
         if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
             keys.iter_mut().for_each(restore_number);
@@ -92,6 +108,7 @@ impl VisitorMut for Router {
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
                 return flow(plan_err!("TABLESAMPLE is not supported"));
             }
+            TableFactor::NestedJoin { table_with_joins, .. } => name_left_joins(table_with_joins),
             TableFactor::Table { name, args: Some(call), alias, .. } if name.to_string() == "range" => {
                 for argument in &mut call.args {
                     if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument {
@@ -105,6 +122,16 @@ impl VisitorMut for Router {
             _ => {}
         }
         ControlFlow::Continue(())
+    }
+}
+
+fn name_left_joins(tables: &mut TableWithJoins) {
+    for join in &mut tables.joins {
+        match &join.join_operator {
+            JoinOperator::Semi(on) => join.join_operator = JoinOperator::LeftSemi(on.clone()),
+            JoinOperator::Anti(on) => join.join_operator = JoinOperator::LeftAnti(on.clone()),
+            _ => {}
+        }
     }
 }
 
@@ -153,6 +180,25 @@ fn routed(expr: Expr) -> Result<Expr> {
         }
         Expr::Trim { trim_characters: Some(mut rest), expr, .. } if rest.len() == 1 => {
             call("btrim", vec![rest.remove(0), *expr])
+        }
+        Expr::Struct { values, .. } => {
+            let field = |(index, value): (usize, Expr)| match value {
+                Expr::Named { expr, name } => [text(name.value), *expr],
+                Expr::Identifier(ref name) => [text(name.value.clone()), value],
+                Expr::CompoundIdentifier(ref parts) => [text(parts[parts.len() - 1].value.clone()), value],
+                value => [text(format!("col{}", index + 1)), value],
+            };
+            call("named_struct", values.into_iter().enumerate().flat_map(field).collect())
+        }
+        Expr::CompoundFieldAccess { root, mut access_chain } => {
+            // Leading names may be a table and its column, which DataFusion sorts out.
+            let is_name = matches!(*root, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+            for access in access_chain.iter_mut().skip_while(|access| is_name && matches!(access, AccessExpr::Dot(_))) {
+                if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+                    *access = AccessExpr::Dot(text(name.value.clone()));
+                }
+            }
+            Expr::CompoundFieldAccess { root, access_chain }
         }
         Expr::Interval(mut interval) => {
             restore_number(&mut interval.value);

@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
+use datafusion::common::{Result, internal_err};
 use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 
+use super::holistic::is_holistic;
 use super::sort::sorted;
 use super::{Driver, Fragment};
 use crate::Plan;
@@ -16,7 +17,20 @@ use crate::shuffle::{Nulls, Routing};
 
 impl Driver {
     pub(super) async fn aggregate(&self, node: &Plan, aggregate: &AggregateExec) -> Result<Fragment> {
-        let input = self.distribute(aggregate.input()).await?;
+        if let Some(partial) = aggregate.input().downcast_ref::<AggregateExec>()
+            && *partial.mode() == AggregateMode::Partial
+            && partial.aggr_expr().iter().any(|call| is_holistic(call))
+        {
+            return self.holistic_aggregate(node, partial).await;
+        }
+        self.aggregate_step(self.distribute(aggregate.input()).await?, node).await
+    }
+
+    /// Runs either half of an aggregate over the given rows.
+    pub(super) async fn aggregate_step(&self, input: Fragment, node: &Plan) -> Result<Fragment> {
+        let Some(aggregate) = node.downcast_ref::<AggregateExec>() else {
+            return internal_err!("{} is no aggregate", node.name());
+        };
         let order = match node.required_input_ordering().pop().flatten() {
             Some(hard @ OrderingRequirements::Hard(_)) => LexOrdering::from(hard.into_single()).to_vec(),
             _ => Vec::new(),

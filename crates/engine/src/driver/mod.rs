@@ -4,6 +4,7 @@
 
 mod aggregate;
 mod fragment;
+mod holistic;
 mod join;
 mod scan;
 mod sort;
@@ -45,7 +46,9 @@ pub struct Driver {
 impl Driver {
     /// Runs every stage below a node's last, and returns that one's tasks.
     pub fn distribute<'a>(&'a self, node: &'a Plan) -> BoxFuture<'a, Result<Fragment>> {
-        if node.is::<ProjectionExec>()
+        if let Some(window) = window::Window::of(node) {
+            self.window(window).boxed()
+        } else if node.is::<ProjectionExec>()
             || node.is::<FilterExec>()
             || node.is::<UnnestExec>()
             || node.is::<LocalLimitExec>()
@@ -61,8 +64,6 @@ impl Driver {
             self.join(join).boxed()
         } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
             self.aggregate(node, aggregate).boxed()
-        } else if let Some(window) = window::Window::of(node) {
-            self.window(window).boxed()
         } else if let Some(sort) = node.downcast_ref::<SortExec>() {
             self.sort(node, sort).boxed()
         } else if let Some(limit) = node.downcast_ref::<GlobalLimitExec>() {

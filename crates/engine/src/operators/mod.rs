@@ -5,6 +5,7 @@ mod range_index;
 mod range_join;
 mod scan;
 mod sequence;
+pub mod window;
 
 use arrow::array::RecordBatch;
 use arrow::compute::BatchCoalescer;

@@ -23,7 +23,7 @@ pub use self::blocks::{BlockFile, BlockIndex, Blocks, ChunkSink, Extent};
 pub use self::reader::{Segment, ShuffleReadExec};
 pub use self::routing::{Nulls, Placement, Routing, bucket_of, encode_order};
 pub use self::sample::Sample;
-pub use self::writer::write;
+pub use self::writer::{sort_by_bucket, write};
 use crate::Plan;
 
 /// What a task tells the driver.

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unskew_files::{TextEncoder, TextFormat};
 
-use super::routing::{Routing, bucket_of, encode_order};
+use super::routing::{Placement, Routing, bucket_of, encode_order};
 
 const PER_CHUNK: usize = 1024;
 const PER_TASK: usize = 4096;
@@ -28,7 +28,9 @@ pub struct Sample {
 
 impl Sample {
     pub fn observe(&mut self, routing: &Routing, chunk: &RecordBatch) -> Result<()> {
-        if routing.keys.is_empty() && routing.order.is_empty() {
+        if routing.keys.is_empty()
+            && (routing.order.is_empty() || matches!(routing.placement, Placement::Ranges { .. }))
+        {
             return Ok(());
         }
         // One row from each stretch, at a varying place, so that periodic data does not fool the sample.

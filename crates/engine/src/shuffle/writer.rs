@@ -93,7 +93,7 @@ impl Writer<'_> {
 }
 
 /// A stable counting sort: where each bucket starts, and which row goes to each place.
-fn sort_by_bucket(buckets: &[u32], count: usize) -> (Vec<u32>, Vec<u32>) {
+pub fn sort_by_bucket(buckets: &[u32], count: usize) -> (Vec<u32>, Vec<u32>) {
     let kept = || buckets.iter().enumerate().filter(|(_, bucket)| **bucket != DROPPED);
     let mut starts = vec![0u32; count + 1];
     kept().for_each(|(_, bucket)| starts[*bucket as usize + 1] += 1);

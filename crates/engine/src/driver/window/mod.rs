@@ -1,0 +1,252 @@
+//! Windows. Ordinary partitions run whole, and heavy ones are cut along their order.
+//!
+//! A running total over a key with 9 million rows becomes 90 ranges of 100,000. Each is sorted, then summed up in a
+//! few rows, and then finished by a task that reads its own range and the 90 summaries.
+
+mod translate;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, resources_err};
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column};
+use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
+use datafusion::physical_plan::WindowExpr;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use itertools::Itertools;
+use unskew_core::profile::Decision;
+use unskew_core::rules::{Size, fair_share};
+use unskew_core::units;
+
+pub use self::translate::{counter, literal};
+use self::translate::{translate, whole_number};
+use super::fragment::Exchanged;
+use super::sort::{quantiles, sorted};
+use super::{Driver, Fragment};
+use crate::Plan;
+use crate::explain::{Outline, shorten};
+use crate::operators::window::{Function, WindowExec, WindowSpec, WindowStep};
+use crate::shuffle::{Nulls, Placement, Routing, bucket_of};
+
+/// Past this, keeping the best of each batch would discard too little to pay.
+const MAX_TOP_ROWS: i64 = 10_000;
+
+pub struct Window<'a> {
+    node: &'a Plan,
+    functions: &'a [Arc<dyn WindowExpr>],
+    /// The filter that reads the window's output, if one does, after the projection that may lie between them.
+    above: Vec<&'a Plan>,
+}
+
+impl<'a> Window<'a> {
+    pub fn of(top: &'a Plan) -> Option<Self> {
+        let (mut node, mut above) = (top, Vec::new());
+        while (above.is_empty() && node.is::<FilterExec>()) || (above.len() == 1 && node.is::<ProjectionExec>()) {
+            above.insert(0, node);
+            node = node.children()[0];
+        }
+        let bounded = node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
+        Some(Self {
+            node,
+            above,
+            functions: bounded.or(node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr))?,
+        })
+    }
+
+    /// A filter such as `row_number <= 3` lets rows be dropped early, unless another function needs to see them.
+    fn top(&self, spec: &WindowSpec) -> Option<WindowStep> {
+        let functions = &spec.shape.functions;
+        functions.iter().all(|function| matches!(function, Function::RowNumber | Function::Rank)).then_some(())?;
+        let column = |expr: &PhysicalExprRef| {
+            expr.downcast_ref::<CastExpr>().map_or(expr, CastExpr::expr).downcast_ref::<Column>().map(Column::index)
+        };
+        let projection = self.above.first()?.downcast_ref::<ProjectionExec>();
+        let is_rank = |expr: &PhysicalExprRef| {
+            let index =
+                column(expr).and_then(|index| projection.map_or(Some(index), |p| column(&p.expr()[index].expr)));
+            index.is_some_and(|index| index >= self.node.children()[0].schema().fields().len())
+        };
+        let most = |test: &PhysicalExprRef| {
+            let test = test.downcast_ref::<BinaryExpr>().filter(|test| is_rank(test.left()))?;
+            let limit = whole_number(literal(test.right())?)?;
+            matches!(test.op(), Operator::Eq | Operator::LtEq | Operator::Lt)
+                .then_some(limit - i64::from(*test.op() == Operator::Lt))
+        };
+        let tests = split_conjunction(self.above.last()?.downcast_ref::<FilterExec>()?.predicate());
+        let count = tests.into_iter().filter_map(most).min().filter(|count| (1..=MAX_TOP_ROWS).contains(count))?;
+        Some(WindowStep::KeepBest {
+            count: count as usize,
+            ties: functions.iter().any(|f| matches!(f, Function::Rank)),
+        })
+    }
+}
+
+impl Driver {
+    pub(super) async fn window(&self, window: Window<'_>) -> Result<Fragment> {
+        let (node, functions) = (window.node, window.functions);
+        let mut input = self.distribute(node.children()[0]).await?;
+        let label = shorten(format!("Window: {}", functions.iter().map(|function| function.name()).join(", ")));
+        let output = match translate(functions, &input.schema).map(Arc::new) {
+            Ok(spec) => {
+                if let Some(step @ WindowStep::KeepBest { count, .. }) = window.top(&spec) {
+                    let keep = |rows: Plan| Ok(WindowExec::plan(&spec, step, vec![Arc::clone(&rows)], &rows.schema()));
+                    let decision = Decision::new(
+                        "top_per_key",
+                        true,
+                        format!("rows past the first {count} of a key are dropped before the shuffle"),
+                    );
+                    input = input
+                        .map(format!("Keep the first {count} of each key"), keep)?
+                        .step("top per key")
+                        .decided([decision]);
+                }
+                self.cut_window(input, &spec, node.schema(), label).await?
+            }
+            Err(function) => self.whole_window(input, &window, label, &function).await?,
+        };
+        window.above.into_iter().try_fold(output.step("window"), Fragment::apply)
+    }
+
+    fn by_partition_key(&self, spec: &WindowSpec) -> Routing {
+        let routing =
+            if spec.shape.keys.is_empty() { Routing::whole() } else { self.hashed(spec.keys(), Nulls::Hashed) };
+        Routing { order: spec.full_order(), ..routing }
+    }
+
+    /// Appends the values of the spec's functions, which are the last columns of `schema`.
+    pub(super) async fn cut_window(
+        &self,
+        input: Fragment,
+        spec: &Arc<WindowSpec>,
+        schema: SchemaRef,
+        label: String,
+    ) -> Result<Fragment> {
+        let rows = self.exchange(input, self.by_partition_key(spec)).await?;
+        let (sizes, total) = (&rows.shuffle.sizes, rows.shuffle.size(rows.shuffle.buckets()));
+        let share = if self.tuning.balance { fair_share::share(total.rows, &self.tuning) } else { u64::MAX };
+        let is_heavy = |size: &Size| fair_share::pieces(size.rows, share) > 1 || size.bytes > self.build_bytes();
+        let heavy = sizes.iter().positions(is_heavy).collect_vec();
+        let whole = |rows| Ok(WindowExec::plan(spec, WindowStep::Whole, vec![rows], &schema));
+        let mut tasks = self.bucket_tasks(&rows.shuffle, &heavy, whole)?;
+        let mut outline = Outline::new(label, vec![rows.outline.clone()]);
+        let mut decision =
+            Decision::new("split_window", false, "no partition is above a fair share or the memory limit");
+        if !heavy.is_empty() {
+            let (cut, summaries) = self.cut(&rows, &heavy, spec, share, &schema).await?;
+            let reason = format!(
+                "{} heavy partition(s) are cut along their order into {} pieces",
+                heavy.len(),
+                cut.concat().len()
+            );
+            decision = Decision::new("split_window", true, reason);
+            tasks.splice(0..0, cut);
+            outline.label = outline.label.replacen("Window", "Window(skew=true)", 1);
+            outline.inputs.extend(summaries);
+        }
+        let hot_keys = rows.shuffle.hot_keys(&rows.shuffle.frequencies());
+        Ok(Fragment::new(schema, tasks, total.bytes, outline).with_hot_keys(hot_keys).decided([decision]))
+    }
+
+    /// The tasks that finish the heavy buckets, and the outlines of the stages that prepared them.
+    async fn cut(
+        &self,
+        rows: &Exchanged,
+        heavy: &[usize],
+        spec: &Arc<WindowSpec>,
+        share: u64,
+        schema: &SchemaRef,
+    ) -> Result<(Vec<Vec<Plan>>, [Outline; 2])> {
+        let (input, size) =
+            (&rows.shuffle.schema, heavy.iter().map(|bucket| rows.shuffle.sizes[*bucket]).sum::<Size>());
+        let own_share = fair_share::share(size.rows, &self.tuning);
+        let count = self.range_count(size, own_share);
+        let is_heavy = |hash| heavy.binary_search(&bucket_of(hash, rows.shuffle.sizes.len())).is_ok();
+        let placement = match spec.full_order().is_empty() {
+            true => Placement::Dealt { buckets: count as usize },
+            false => Placement::Ranges { bounds: quantiles(&rows.shuffle, count, is_heavy) },
+        };
+        let routing = Routing { keys: Vec::new(), order: spec.full_order(), placement };
+        let ranges = self.exchange(self.reread(rows, heavy, own_share).step("cut into ranges"), routing).await?;
+        let filled = ranges.shuffle.sizes.iter().positions(|size| size.rows > 0).collect_vec();
+        let lengths = filled.iter().map(|range| ranges.shuffle.sizes[*range].rows).collect_vec();
+        let stage = |step: &dyn Fn(usize) -> Plan, share| {
+            fair_share::pack(lengths.iter().copied(), share)
+                .into_iter()
+                .map(|task| task.map(step).collect_vec())
+                .collect_vec()
+        };
+
+        // Sorted pieces are kept, which settles the order of ties once for all who read them.
+        let sort = |piece: usize| {
+            WindowExec::plan(spec, WindowStep::Sort, vec![ranges.shuffle.read(filled[piece]..filled[piece] + 1)], input)
+        };
+        let sorting = Fragment::new(
+            Arc::clone(input),
+            stage(&sort, own_share),
+            size.bytes,
+            Outline::new("Sort each range", vec![ranges.outline.clone()]),
+        );
+        let in_order = self.exchange(sorting.step("sort"), Routing::whole()).await?;
+        let ends = lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end));
+        let pieces = ends.map(|rows| in_order.shuffle.read_rows(0..1, rows)).collect_vec();
+
+        let summary = WindowExec::summary_schema(spec, input)?;
+        let summarise = |piece: usize| {
+            WindowExec::plan(
+                spec,
+                WindowStep::Summarise { piece: piece as u32 },
+                vec![Arc::clone(&pieces[piece])],
+                &summary,
+            )
+        };
+        let summing = Fragment::new(
+            Arc::clone(&summary),
+            stage(&summarise, own_share),
+            0,
+            Outline::new("Summarise each range", vec![in_order.mention()]),
+        );
+        // Every piece reads all summaries, so they are put in one place first.
+        let summaries = self.exchange(summing.step("summarise"), Routing::whole()).await?;
+        let summaries = self.exchange(summaries.gathered().step("gather summaries"), Routing::whole()).await?;
+
+        let (all, others) = (summaries.shuffle.read(0..1), if spec.reach().1 { &pieces[..] } else { &[] });
+        let finish = |piece: usize| {
+            let inputs = [&pieces[piece], &all].into_iter().chain(others).cloned().collect();
+            WindowExec::plan(spec, WindowStep::Finish { piece: piece as u32 }, inputs, schema)
+        };
+        Ok((stage(&finish, share.min(own_share.saturating_mul(2))), [in_order.outline.clone(), summaries.outline]))
+    }
+
+    /// DataFusion's own operator, for a function that cannot be cut.
+    async fn whole_window(
+        &self,
+        input: Fragment,
+        window: &Window<'_>,
+        label: String,
+        function: &str,
+    ) -> Result<Fragment> {
+        let spec = WindowSpec::new(window.functions[0].partition_by(), window.functions[0].order_by());
+        let rows = self.exchange(input, self.by_partition_key(&spec)).await?;
+        // That operator holds a whole partition without reserving memory for it.
+        let (largest, room) =
+            (rows.shuffle.sizes.iter().map(|size| size.bytes).max().unwrap_or(0), self.runner.task_memory() / 2);
+        if largest > room {
+            let (largest, room) = (units::bytes(largest), units::bytes(room));
+            return resources_err!(
+                "{function} over a window needs a partition of {largest} in one task, which has {room} for it"
+            );
+        }
+        let (order, hot_keys) = (spec.full_order(), rows.shuffle.hot_keys(&rows.shuffle.frequencies()));
+        let operator = |input| replace_children_if_necessary(Arc::clone(window.node), vec![sorted(&order, input)]);
+        let decision = Decision::new(
+            "split_window",
+            false,
+            format!("{function} with this frame cannot be cut, so each partition stays whole"),
+        );
+        Ok(self.by_bucket(rows, label, window.node.schema(), operator)?.with_hot_keys(hot_keys).decided([decision]))
+    }
+}

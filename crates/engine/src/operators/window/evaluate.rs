@@ -1,0 +1,186 @@
+//! Computes window functions for some entries of [`Runs`], across all their partitions at once.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, UInt64Array, make_comparator};
+use arrow::compute::cast;
+use arrow::compute::kernels::numeric::div;
+use arrow::compute::kernels::zip::zip;
+use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use datafusion::common::Result;
+use datafusion::common::utils::normalize_float_zero;
+
+use super::reduce::{Span, reduce};
+use super::runs::{NOTHING, PARTITION, PEERS, Runs};
+use super::spec::{Edge, Frame, Function, Reducer, Shape};
+
+pub struct Evaluation<'a> {
+    shape: &'a Shape,
+    runs: &'a Runs,
+    /// The entries to compute for. Each is one row.
+    own: Range<usize>,
+    /// How many rows come before each entry, and then the total.
+    positions: Vec<u64>,
+    partitions: Vec<Span>,
+    peers: OnceCell<Vec<Span>>,
+    /// Entries that stand for several rows, and that a frame's edge cuts through. Results are void unless there are none.
+    pub too_coarse: BTreeSet<usize>,
+}
+
+impl<'a> Evaluation<'a> {
+    pub fn new(shape: &'a Shape, runs: &'a Runs, own: Range<usize>) -> Self {
+        let mut positions = Vec::with_capacity(runs.len() + 1);
+        positions.push(0);
+        runs.rows.iter().for_each(|rows| positions.push(positions[positions.len() - 1] + rows));
+        let partitions = enclosing(runs, &own, PARTITION);
+        Self { shape, runs, own, positions, partitions, peers: OnceCell::new(), too_coarse: BTreeSet::new() }
+    }
+
+    pub fn function(&mut self, function: Function) -> Result<ArrayRef> {
+        let (runs, own) = (self.runs, self.own.clone());
+        let reduced =
+            |column: usize, frames: &[Span]| reduce(self.shape.reducers[column], &runs.columns[column], frames);
+        let whole = |numbers: Vec<u64>| Ok(Arc::new(UInt64Array::from(numbers)) as ArrayRef);
+        let real = |numbers: Vec<f64>| Ok(Arc::new(Float64Array::from(numbers)) as ArrayRef);
+        let peer = |at: usize| &self.peers()[at];
+        match function {
+            Function::RowNumber => whole(self.each(|at| self.rows_before(at, own.start + at) + 1)),
+            Function::Rank => whole(self.each(|at| self.rows_before(at, peer(at).start as usize) + 1)),
+            Function::PercentRank => {
+                real(self.each(|at| {
+                    self.rows_before(at, peer(at).start as usize) as f64 / (self.size(at) - 1).max(1) as f64
+                }))
+            }
+            Function::CumeDist => {
+                real(self.each(|at| self.rows_before(at, peer(at).end as usize) as f64 / self.size(at) as f64))
+            }
+            Function::Ntile(tiles) => {
+                whole(self.each(|at| tile(self.rows_before(at, own.start + at), self.size(at), tiles)))
+            }
+            Function::DenseRank => {
+                let ranks = (0..own.end).scan(0, |rank, entry| {
+                    let before = if runs.begins[entry] == PARTITION { 0 } else { *rank };
+                    *rank = before + u64::from(runs.begins[entry] > NOTHING) + runs.inner_groups[entry];
+                    Some(*rank)
+                });
+                whole(ranks.skip(own.start).collect())
+            }
+            Function::Reduce { column, frame, default } => {
+                let frames = self.frames(frame)?;
+                let values = reduce(self.shape.reducers[column], &runs.columns[column], &frames)?;
+                let Some(default) = default else { return Ok(values) };
+                let is_empty = BooleanArray::from(frames.iter().map(Span::is_empty).collect::<Vec<_>>());
+                Ok(zip(&is_empty, &runs.columns[default].slice(own.start, own.len()), &values)?)
+            }
+            Function::Average { sum, count, frame } => {
+                let frames = self.frames(frame)?;
+                let [sums, counts] = [sum, count].map(|column| reduce(Reducer::Sum, &runs.columns[column], &frames));
+                Ok(div(&sums?, &cast(&counts?, &DataType::Float64)?)?)
+            }
+            Function::Percentile { value, count, fraction_bits } => {
+                let (counts, values) =
+                    (reduced(count, &self.partitions)?, runs.columns[value].as_primitive::<Float64Type>());
+                let percentile = |at: usize| {
+                    let last = Some(counts.as_primitive::<Int64Type>().value(at) - 1).filter(|last| *last >= 0)?;
+                    let (place, entry) = (last as f64 * f64::from_bits(fraction_bits), own.start + at);
+                    let low = (self.rows_before(at, entry) == place as u64 && values.is_valid(entry))
+                        .then(|| values.value(entry))?;
+                    let high = if place.fract() == 0.0 { low } else { values.value(entry + 1) };
+                    Some(if low == high { low } else { (place.ceil() - place) * low + place.fract() * high })
+                };
+                Ok(Arc::new((0..own.len()).map(percentile).collect::<Float64Array>()))
+            }
+        }
+    }
+
+    fn each<T>(&self, value: impl Fn(usize) -> T) -> Vec<T> {
+        (0..self.own.len()).map(value).collect()
+    }
+
+    fn peers(&self) -> &[Span] {
+        self.peers.get_or_init(|| enclosing(self.runs, &self.own, PEERS))
+    }
+
+    /// How many rows of an own row's partition come before an entry.
+    fn rows_before(&self, at: usize, entry: usize) -> u64 {
+        self.positions[entry] - self.positions[self.partitions[at].start as usize]
+    }
+
+    fn size(&self, at: usize) -> u64 {
+        self.rows_before(at, self.partitions[at].end as usize)
+    }
+
+    fn frames(&mut self, [start, end]: Frame) -> Result<Vec<Span>> {
+        Ok(self.edges(start, false)?.into_iter().zip(self.edges(end, true)?).map(|(start, end)| start..end).collect())
+    }
+
+    /// For each own row, the first entry of its frame, or the first after it.
+    fn edges(&mut self, edge: Edge, is_end: bool) -> Result<Vec<u32>> {
+        let side = |span: &Span| if is_end { span.end } else { span.start };
+        let (runs, first) = (self.runs, self.own.start);
+        let (mut edges, mut cursor) = (Vec::with_capacity(self.own.len()), 0);
+        match edge {
+            Edge::Partition => edges.extend(self.partitions.iter().map(side)),
+            Edge::Peers => edges.extend(self.peers().iter().map(side)),
+            Edge::Rows(offset) => {
+                for (at, partition) in self.partitions.iter().enumerate() {
+                    let [least, most] = [partition.start, partition.end].map(|entry| self.positions[entry as usize]);
+                    let target = (self.positions[first + at] + u64::from(is_end))
+                        .saturating_add_signed(offset)
+                        .clamp(least, most);
+                    cursor = seek(cursor, partition, |entry| self.positions[entry] < target);
+                    if self.positions[cursor] != target {
+                        self.too_coarse.insert(cursor - 1);
+                    }
+                    edges.push(cursor as u32);
+                }
+            }
+            Edge::Range { key, limit } => {
+                let [keys, limits] = [key, limit].map(|column| normalize_float_zero(&runs.columns[column]));
+                let compare = make_comparator(&keys, &limits, self.shape.order[0].options())?;
+                for (at, partition) in self.partitions.iter().enumerate() {
+                    let order = |entry| compare(entry, first + at);
+                    cursor = seek(cursor, partition, |entry| order(entry).is_lt() || (is_end && order(entry).is_eq()));
+                    // An entry has the key of its first row, so the edge may lie inside the one before.
+                    if cursor > partition.start as usize && runs.inner_groups[cursor - 1] > 0 {
+                        self.too_coarse.insert(cursor - 1);
+                    }
+                    edges.push(cursor as u32);
+                }
+            }
+        }
+        Ok(edges)
+    }
+}
+
+/// The first entry of a partition that is not before the edge, searched from where the last row's edge was.
+fn seek(from: usize, partition: &Span, is_before: impl Fn(usize) -> bool) -> usize {
+    let (start, end) = (partition.start as usize, partition.end as usize);
+    let mut cursor = from.clamp(start, end);
+    while cursor > start && !is_before(cursor - 1) {
+        cursor -= 1;
+    }
+    while cursor < end && is_before(cursor) {
+        cursor += 1;
+    }
+    cursor
+}
+
+/// The partition or peer group of each own entry.
+fn enclosing(runs: &Runs, own: &Range<usize>, level: u8) -> Vec<Span> {
+    let (mut spans, mut start) = (Vec::with_capacity(own.len()), 0);
+    for end in (1..=runs.len()).filter(|entry| runs.begins.get(*entry).is_none_or(|begins| *begins >= level)) {
+        spans.resize(end.clamp(own.start, own.end) - own.start, start as u32..end as u32);
+        start = end;
+    }
+    spans
+}
+
+/// The first tiles take one row more each, until the remainder is used up.
+fn tile(row: u64, rows: u64, tiles: u64) -> u64 {
+    let (size, larger) = (rows / tiles, rows % tiles);
+    1 + if row < larger * (size + 1) { row / (size + 1) } else { larger + (row - larger * (size + 1)) / size }
+}

@@ -1,0 +1,172 @@
+//! Window functions over pieces that fit in memory: whole partitions, or a range cut out of a hot one.
+
+mod arrange;
+mod evaluate;
+mod reduce;
+mod runs;
+mod spec;
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{cast, concat_batches, take};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, PlanProperties};
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use unskew_files::single_partition;
+
+use self::arrange::Partitions;
+use self::evaluate::Evaluation;
+use self::runs::Runs;
+pub use self::spec::{Edge, Frame, Function, Reducer, Shape, WindowSpec};
+use super::{BATCH_ROWS, batch_of, display_name};
+use crate::Plan;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum WindowStep {
+    /// Appends the functions' values to rows that hold whole partitions.
+    Whole,
+    /// Drops rows that are not among the first of their partition within a few batches, and so not overall either.
+    KeepBest {
+        count: usize,
+        ties: bool,
+    },
+    /// Sorts one piece of a cut window.
+    Sort,
+    Summarise {
+        piece: u32,
+    },
+    /// Appends the values to a sorted piece. Further inputs are all summaries, and then all pieces if frames reach far.
+    Finish {
+        piece: u32,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct WindowExec {
+    pub spec: Arc<WindowSpec>,
+    pub step: WindowStep,
+    inputs: Vec<Plan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl WindowExec {
+    pub fn plan(spec: &Arc<WindowSpec>, step: WindowStep, inputs: Vec<Plan>, schema: &SchemaRef) -> Plan {
+        Arc::new(Self { spec: Arc::clone(spec), step, inputs, properties: single_partition(Arc::clone(schema)) })
+    }
+
+    pub fn summary_schema(spec: &WindowSpec, input: &SchemaRef) -> Result<SchemaRef> {
+        Runs::summary_schema(spec, input).map(Arc::new)
+    }
+
+    async fn load(&self, input: usize, context: &Arc<TaskContext>, memory: &MemoryReservation) -> Result<RecordBatch> {
+        let batches = self.inputs[input].execute(0, Arc::clone(context))?;
+        // The rows are held twice while they are put in order.
+        let reserved = batches
+            .map(|batch| batch.and_then(|batch| memory.try_grow(2 * batch.get_array_memory_size()).map(|()| batch)));
+        Ok(concat_batches(&self.inputs[input].schema(), &reserved.try_collect::<Vec<_>>().await?)?)
+    }
+
+    async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
+        let memory = MemoryConsumer::new("Window").register(context.memory_pool());
+        let (spec, rows) = (&self.spec, self.load(0, &context, &memory).await?);
+        let sorted = |by_key| taken(&rows, &Partitions::find(spec, &rows)?.sorted(by_key)?);
+        let piece = match self.step {
+            _ if rows.num_rows() == 0 => return Ok(RecordBatch::new_empty(self.schema())),
+            WindowStep::Sort => return sorted(true),
+            WindowStep::Summarise { piece } => {
+                return Runs::of_rows(spec, &rows)?.summary(spec, spec.reach().0, piece, &self.schema());
+            }
+            WindowStep::Finish { piece } => piece,
+            WindowStep::Whole | WindowStep::KeepBest { .. } => {
+                let rows = sorted(false)?;
+                let runs = Runs::of_rows(spec, &rows)?;
+                return self.append(&rows, &mut Evaluation::new(&spec.shape, &runs, 0..runs.len()));
+            }
+        };
+        let (summaries, mut loaded) =
+            (self.load(1, &context, &memory).await?, vec![(piece, Runs::of_rows(spec, &rows)?)]);
+        loop {
+            let (runs, pieces) = Runs::assemble(&spec.shape, &summaries, &loaded)?;
+            let first = pieces.partition_point(|other| *other < piece);
+            let mut evaluation = Evaluation::new(&spec.shape, &runs, first..first + rows.num_rows());
+            let output = self.append(&rows, &mut evaluation)?;
+            if evaluation.too_coarse.is_empty() {
+                return Ok(output);
+            }
+            for other in evaluation.too_coarse.iter().map(|entry| pieces[*entry]).dedup().collect_vec() {
+                loaded.push((other, Runs::of_rows(spec, &self.load(2 + other as usize, &context, &memory).await?)?));
+            }
+        }
+    }
+
+    fn append(&self, rows: &RecordBatch, evaluation: &mut Evaluation) -> Result<RecordBatch> {
+        let (schema, mut columns) = (self.schema(), rows.columns().to_vec());
+        for function in &self.spec.shape.functions {
+            columns.push(cast(&evaluation.function(*function)?, schema.field(columns.len()).data_type())?);
+        }
+        batch_of(&schema, columns, rows.num_rows())
+    }
+}
+
+fn taken(rows: &RecordBatch, order: &UInt32Array) -> Result<RecordBatch> {
+    batch_of(
+        rows.schema_ref(),
+        rows.columns().iter().map(|column| take(column, order, None)).try_collect()?,
+        order.len(),
+    )
+}
+
+display_name!(WindowExec);
+
+impl ExecutionPlan for WindowExec {
+    fn name(&self) -> &str {
+        "WindowExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.inputs.iter().collect()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, inputs: Vec<Plan>) -> Result<Plan> {
+        Ok(Self::plan(&self.spec, self.step, inputs, &self.schema()))
+    }
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (spec, schema) = (Arc::clone(&self.spec), self.schema());
+        let whole = match self.step {
+            WindowStep::KeepBest { count, ties } => {
+                let groups = self.inputs[0].execute(0, context)?.chunks(1 + 16 * count / BATCH_ROWS);
+                let best = move |group: Vec<Result<RecordBatch>>| {
+                    let rows = concat_batches(&schema, &group.into_iter().collect::<Result<Vec<_>>>()?)?;
+                    taken(&rows, &Partitions::find(&spec, &rows)?.best(count, ties))
+                };
+                groups.map(best).boxed()
+            }
+            _ => stream::once(self.clone().run(context)).boxed(),
+        };
+        let slices = whole.map_ok(|rows| {
+            let starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
+            stream::iter(starts).map(move |start| Ok(rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start))))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), slices.try_flatten())))
+    }
+}

@@ -1,0 +1,139 @@
+//! A set of window functions over one partitioning and order, reduced to a few forms that can be cut.
+
+use datafusion::arrow::compute::SortOptions;
+use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
+use serde::{Deserialize, Serialize};
+
+/// Everything else refers to the expressions by their index, and calls their values columns.
+#[derive(Clone, Debug, Default)]
+pub struct WindowSpec {
+    pub exprs: Vec<PhysicalExprRef>,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Shape {
+    /// How each column's value for a run of rows follows from the rows' values.
+    pub reducers: Vec<Reducer>,
+    pub keys: Vec<usize>,
+    pub order: Vec<OrderKey>,
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct OrderKey {
+    pub column: usize,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+/// Each is associative, so a run's value can stand in for its rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reducer {
+    First,
+    Last,
+    FirstKnown,
+    LastKnown,
+    Min,
+    Max,
+    Sum,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Function {
+    RowNumber,
+    Rank,
+    DenseRank,
+    PercentRank,
+    CumeDist,
+    Ntile(u64),
+    /// The column reduced over the frame, or the `default` column's value where the frame is empty.
+    Reduce {
+        column: usize,
+        frame: Frame,
+        default: Option<usize>,
+    },
+    Average {
+        sum: usize,
+        count: usize,
+        frame: Frame,
+    },
+    /// The interpolated percentile of a partition that is ordered by `value` with NULLs last, on just one of its rows.
+    Percentile {
+        value: usize,
+        count: usize,
+        fraction_bits: u64,
+    },
+}
+
+pub type Frame = [Edge; 2];
+
+/// Where a frame starts or ends.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Edge {
+    Partition,
+    Peers,
+    /// The row this far after the current one.
+    Rows(i64),
+    /// The rows whose `key` equals the current row's `limit`.
+    Range {
+        key: usize,
+        limit: usize,
+    },
+}
+
+impl OrderKey {
+    pub fn options(self) -> SortOptions {
+        SortOptions { descending: self.descending, nulls_first: self.nulls_first }
+    }
+}
+
+impl WindowSpec {
+    pub fn new(keys: &[PhysicalExprRef], order: &[PhysicalSortExpr]) -> Self {
+        let mut spec = Self::default();
+        spec.shape.keys = keys.iter().map(|key| spec.column(key.clone(), Reducer::First)).collect();
+        for PhysicalSortExpr { expr, options: SortOptions { descending, nulls_first } } in order.iter().cloned() {
+            let column = spec.column(expr, Reducer::First);
+            spec.shape.order.push(OrderKey { column, descending, nulls_first });
+        }
+        spec
+    }
+
+    pub fn column(&mut self, expr: PhysicalExprRef, reducer: Reducer) -> usize {
+        let known =
+            self.exprs.iter().zip(&self.shape.reducers).position(|(other, how)| other.eq(&expr) && *how == reducer);
+        known.unwrap_or_else(|| {
+            self.exprs.push(expr);
+            self.shape.reducers.push(reducer);
+            self.exprs.len() - 1
+        })
+    }
+
+    pub fn keys(&self) -> Vec<PhysicalExprRef> {
+        self.shape.keys.iter().map(|key| self.exprs[*key].clone()).collect()
+    }
+
+    /// The partition keys and then the order keys.
+    pub fn full_order(&self) -> Vec<PhysicalSortExpr> {
+        let order =
+            self.shape.order.iter().map(|key| PhysicalSortExpr::new(self.exprs[key.column].clone(), key.options()));
+        self.keys().into_iter().map(PhysicalSortExpr::new_default).chain(order).collect()
+    }
+
+    /// How many rows at each end of a piece its neighbours look at, and whether they may look further than that.
+    pub fn reach(&self) -> (usize, bool) {
+        /// Every piece reads every summary, so summaries stay small.
+        const MAX_EDGE_ROWS: u64 = 32;
+        let frames = self.shape.functions.iter().filter_map(|function| match function {
+            Function::Reduce { frame, .. } | Function::Average { frame, .. } => Some(frame),
+            _ => None,
+        });
+        let distances = frames.flatten().map(|edge| match edge {
+            Edge::Rows(offset) => offset.unsigned_abs(),
+            Edge::Range { .. } => u64::MAX,
+            Edge::Partition | Edge::Peers => 0,
+        });
+        let (near, far): (Vec<u64>, Vec<u64>) = distances.partition(|rows| *rows <= MAX_EDGE_ROWS);
+        (near.into_iter().max().unwrap_or(0).max(1) as usize, !far.is_empty())
+    }
+}

@@ -1,0 +1,16 @@
+//! All integration tests, in one binary because each binary takes long to link.
+
+#![allow(clippy::expect_used, clippy::unwrap_used, clippy::panic)]
+
+mod aggregates;
+mod cli;
+mod faults;
+mod files;
+mod harness;
+mod joins;
+mod output;
+mod scripts;
+mod servers;
+mod spark_answers;
+mod tpch;
+mod windows;

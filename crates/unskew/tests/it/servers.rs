@@ -1,0 +1,97 @@
+//! The `unskew` binary, and clusters of it as separate processes on loopback.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+pub fn unskew() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_unskew"));
+    command.env_remove("SPARK_HOME").env_remove("SPARK_CONF_DIR").env("TZ", "UTC").stdin(Stdio::null());
+    command
+}
+
+/// A free port whose successor is free too. These lie below the ports that the system hands to clients.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let candidate = || 20_000 + (std::process::id() % 10) as u16 * 1000 + NEXT.fetch_add(2, Ordering::Relaxed) % 1000;
+    let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
+    std::iter::repeat_with(candidate).find(|port| is_free(*port) && is_free(port + 1)).unwrap()
+}
+
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Killed when dropped.
+pub struct Process(pub Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+/// Dropping it kills the process and then takes its disk away.
+pub struct Executor {
+    _process: Process,
+    pub disk: TempDir,
+    pub address: String,
+}
+
+pub struct Cluster {
+    pub executors: Vec<Executor>,
+    pub scheduler: Option<Process>,
+    pub url: String,
+}
+
+impl Cluster {
+    pub fn start(executors: usize) -> Self {
+        Self::start_with(executors, |_| {})
+    }
+
+    /// `adjust` sees each executor's command before it starts.
+    pub fn start_with(executors: usize, adjust: impl Fn(&mut Command)) -> Self {
+        let address = format!("127.0.0.1:{}", free_port());
+        let spawn = |command: &mut Command| Process(command.stderr(Stdio::null()).spawn().unwrap());
+        let (scheduler, url) = (spawn(unskew().args(["scheduler", "--bind", &address])), format!("http://{address}"));
+        let executor = |_| {
+            let (disk, address, mut command) =
+                (TempDir::new().unwrap(), format!("127.0.0.1:{}", free_port()), unskew());
+            command
+                .args(["executor", "--scheduler", &url, "--bind", &address, "--slots", "1", "--work-dir"])
+                .arg(disk.path());
+            adjust(&mut command);
+            Executor { _process: spawn(&mut command), disk, address }
+        };
+        let cluster =
+            Self { executors: (0..executors).map(executor).collect(), scheduler: Some(scheduler), url: url.clone() };
+        let registered = || {
+            let (mut connection, mut answer) = (TcpStream::connect(&address).ok()?, String::new());
+            connection.write_all(b"GET /api/executors HTTP/1.0\r\n\r\n").ok()?;
+            connection.read_to_string(&mut answer).ok().map(|_| answer.matches("unskew_").count())
+        };
+        wait_until("the executors have registered", || registered() == Some(executors));
+        cluster
+    }
+
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.executors.iter().flat_map(|executor| files_under(executor.disk.path())).collect()
+    }
+}
+
+pub fn files_under(folder: &std::path::Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut files: Vec<_> =
+        entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect();
+    files.sort();
+    files
+}

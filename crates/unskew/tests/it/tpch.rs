@@ -1,0 +1,89 @@
+//! The 22 TPC-H queries at a small scale, against stock DataFusion.
+
+use tpchgen::generators::*;
+use tpchgen_arrow::*;
+use unskew::arrow::array::RecordBatch;
+use unskew::arrow::compute::concat_batches;
+
+use crate::harness::{Bench, applied, run};
+
+crate::on_both_backends!(all_queries_are_right);
+
+const SCALE: f64 = 0.01;
+
+/// The specification's validation parameters, in the order of each query's placeholders. Q18's threshold is lowered
+/// and Q11's fraction raised, so that both have rows at this scale.
+const PARAMETERS: [&str; 22] = [
+    "90",
+    "15|BRASS|EUROPE",
+    "BUILDING|1995-03-15",
+    "1993-07-01",
+    "ASIA|1994-01-01",
+    "1994-01-01|0.06|24",
+    "FRANCE|GERMANY",
+    "BRAZIL|AMERICA|ECONOMY ANODIZED STEEL",
+    "green",
+    "1993-10-01",
+    "GERMANY|0.005",
+    "MAIL|SHIP|1994-01-01",
+    "special|requests",
+    "1995-09-01",
+    "1996-01-01",
+    "Brand#45|MEDIUM POLISHED|49|14|23|45|19|3|36|9",
+    "Brand#23|MED JAR",
+    "250",
+    "Brand#12|Brand#23|Brand#34|1|10|20",
+    "forest|1994-01-01|CANADA",
+    "SAUDI ARABIA",
+    "13|31|23|29|30|18|17",
+];
+
+fn query(number: usize) -> String {
+    let mut text = tpchgen::q_and_a::queries::query(number as i32).unwrap().to_owned();
+    for (index, value) in PARAMETERS[number - 1].split('|').enumerate().collect::<Vec<_>>().into_iter().rev() {
+        text = text.replace(&format!(":{}", index + 1), value);
+    }
+    let text = text.replace("day (3)", "day").replace(":s", "");
+    match text.split(';').collect::<Vec<_>>()[..] {
+        [view, select, _, _] => {
+            format!("{}) {select}", view.replacen("create view", "with", 1).replacen(") as", ") as (", 1))
+        }
+        _ => text.replace(';', ""),
+    }
+}
+
+async fn all_queries_are_right(bench: Bench) {
+    let tables: [(&str, Vec<RecordBatch>); 8] = [
+        ("nation", NationArrow::new(NationGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+        ("region", RegionArrow::new(RegionGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+        ("part", PartArrow::new(PartGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+        ("supplier", SupplierArrow::new(SupplierGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+        ("partsupp", PartSuppArrow::new(PartSuppGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+        ("customer", CustomerArrow::new(CustomerGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+        ("orders", OrderArrow::new(OrderGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+        ("lineitem", LineItemArrow::new(LineItemGenerator::new(SCALE, 1, 1)).map(Result::unwrap).collect()),
+    ];
+    for (name, batches) in tables {
+        bench.table(name, concat_batches(&batches[0].schema(), &batches).unwrap(), 3).await;
+    }
+    bench.stock.sql("SET datafusion.sql_parser.parse_float_as_decimal = true").await.unwrap();
+    // The two dialects keep different numbers of decimals when they divide.
+    let agree = |a: &String, b: &String| match (a.parse::<f64>(), b.parse::<f64>()) {
+        (Ok(a), Ok(b)) => (a - b).abs() < 2e-6,
+        _ => a == b,
+    };
+    let mut splits = 0;
+    for number in 1..=22 {
+        let expected = bench.stock_rows(&query(number)).await;
+        assert!(!expected.is_empty(), "Q{number} has no rows");
+        for settings in ["", "SET spark.sql.autoBroadcastJoinThreshold=-1; SET unskew.balance.minTaskRows=500;"] {
+            let outcome = run(&mut bench.session().await, &format!("{settings} {}", query(number))).await;
+            let (found, profile) = outcome.unwrap_or_else(|error| panic!("Q{number}: {error}"));
+            let same = found.len() == expected.len()
+                && found.concat().iter().zip(&expected.concat()).all(|(a, b)| agree(a, b));
+            assert!(same, "Q{number} {settings}: {:?} against {:?}", found.first(), expected.first());
+            splits += usize::from(applied(&profile, "split_join"));
+        }
+    }
+    assert!(splits > 0);
+}

@@ -1,0 +1,114 @@
+//! Windows and sorts, cut at every kind of place, against stock DataFusion.
+
+use std::collections::BTreeSet;
+
+use unskew::Session;
+
+use crate::harness::{Bench, Dice, EAGER, applied, run, stage_of};
+
+crate::on_both_backends!(
+    random_windows,
+    top_rows_are_kept_before_the_shuffle,
+    other_functions_stay_whole_and_say_why,
+    sorts_run_in_even_ranges
+);
+
+/// These give the same values however ties are ordered.
+const BY_PEERS: [&str; 4] = ["rank()", "dense_rank()", "percent_rank()", "cume_dist()"];
+const BY_ROW: [&str; 8] =
+    ["row_number()", "ntile(7)", "ntile(500)", "lag(b)", "lead(s, 2)", "lag(b, 70, -1)", "lead(b, 45)", "lag(b, -3)"];
+const AGGREGATES: [&str; 8] =
+    ["sum(b)", "count(b)", "count(*)", "avg(b)", "min(b)", "max(s)", "sum(CAST(b AS DOUBLE))", "sum(CAST(b AS INT))"];
+const VALUES: [&str; 4] =
+    ["first_value(b)", "last_value(b)", "first_value(b) IGNORE NULLS", "last_value(b) IGNORE NULLS"];
+
+fn frame(dice: &mut Dice, units: &str, offsets: [u32; 2]) -> String {
+    let [near, far] = offsets;
+    let preceding = ["UNBOUNDED".to_owned(), far.to_string(), near.to_string()].map(|offset| offset + " PRECEDING");
+    let following = [near.to_string(), far.to_string(), "UNBOUNDED".to_owned()].map(|offset| offset + " FOLLOWING");
+    let edges = [&preceding[..], &["CURRENT ROW".to_owned()], &following].concat();
+    let start = dice.draw(0..edges.len() - 1);
+    format!("{units} BETWEEN {} AND {}", edges[start], edges[dice.draw(start.max(1)..edges.len())])
+}
+
+async fn random_windows(bench: Bench) {
+    let (mut dice, mut cut) = (Dice::new(), BTreeSet::new());
+    for _ in 0..10 {
+        bench.table("t", dice.skewed_rows(400), dice.pick(&[1, 4])).await;
+        for _ in 0..8 {
+            let partition = dice.pick(&["PARTITION BY k", "PARTITION BY s", "PARTITION BY k, b % 2", ""]);
+            let direction = dice.pick(&["", "DESC", "NULLS LAST", "DESC NULLS FIRST"]);
+            let key = dice.pick(&["a", "a", "a % 2", "CAST(a AS DOUBLE)"]);
+            let (order, units) = match dice.draw(0..5) {
+                0 => (String::new(), ""),
+                1 | 2 => (format!("ORDER BY {key} {direction}"), "RANGE"),
+                _ => (format!("ORDER BY {key} {direction}, id"), "ROWS"),
+            };
+            let mut calls = Vec::new();
+            for index in 0..6 {
+                let (function, frame) = match (units, index) {
+                    ("", _) => (dice.pick(&AGGREGATES), String::new()),
+                    (_, 0) => (dice.pick(&BY_PEERS), String::new()),
+                    ("RANGE", _) => (dice.pick(&AGGREGATES), frame(&mut dice, units, [1, 9])),
+                    (_, 1 | 2) => (dice.pick(&BY_ROW), String::new()),
+                    (_, 3) => (dice.pick(&VALUES), frame(&mut dice, units, [2, 60])),
+                    _ => (dice.pick(&AGGREGATES), frame(&mut dice, units, [2, 60])),
+                };
+                calls.push((function, format!("{function} OVER ({partition} {order} {frame}) AS c{index}")));
+            }
+            let (functions, calls): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
+            let profile = bench.check(EAGER, &format!("SELECT id, {} FROM t", calls.join(", "))).await;
+            cut.extend(functions.into_iter().filter(|_| applied(&profile, "split_window")));
+        }
+    }
+    assert_eq!(cut, BTreeSet::from_iter([&BY_PEERS[..], &BY_ROW, &AGGREGATES, &VALUES].concat()));
+}
+
+async fn top_rows_are_kept_before_the_shuffle(bench: Bench) {
+    let bench = bench.with_fact_and_dimension(10_000).await;
+    let top =
+        |function: &str, test: &str| format!("SELECT id, n FROM (SELECT id, {function} AS n FROM f) w WHERE {test}");
+    for (function, test, most_rows) in [
+        ("row_number() OVER (PARTITION BY k ORDER BY v DESC, id)", "n = 1", 1100),
+        ("row_number() OVER (ORDER BY v, id DESC)", "n < 4 AND id > 0", 30),
+        ("rank() OVER (PARTITION BY k ORDER BY v)", "n <= 2", 2400),
+    ] {
+        let profile = bench.check(EAGER, &top(function, test)).await;
+        let shuffled: u64 = stage_of(&profile, "top_per_key").tasks.iter().map(|task| task.output_rows).sum();
+        assert!(shuffled < most_rows, "{function}: {shuffled}");
+    }
+    let needs_all_rows = top("count(*) OVER (PARTITION BY k ORDER BY v)", "n <= 2");
+    assert!(!applied(&bench.check(EAGER, &needs_all_rows).await, "top_per_key"));
+}
+
+async fn other_functions_stay_whole_and_say_why(bench: Bench) {
+    let bench = bench.with_fact_and_dimension(2000).await;
+    let profile = bench.check(EAGER, "SELECT id, nth_value(v, 3) OVER (PARTITION BY k ORDER BY id) FROM f").await;
+    let decision =
+        stage_of(&profile, "split_window").decisions.iter().find(|decision| decision.rule == "split_window").unwrap();
+    assert!(!decision.applied && decision.reason.contains("nth_value"));
+}
+
+async fn sorts_run_in_even_ranges(bench: Bench) {
+    let bench = bench.with_fact_and_dimension(10_000).await;
+    for sql in ["SELECT k FROM f ORDER BY k DESC", "SELECT id FROM f ORDER BY nullif(k, 1), v DESC, id"] {
+        let profile = bench.check(EAGER, sql).await;
+        let tasks = &stage_of(&profile, "split_sort").tasks;
+        assert!(tasks.len() >= 8 && tasks.iter().all(|task| task.input_rows < 1700), "{tasks:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_running_total_over_a_key_ten_times_the_memory_limit_finishes() {
+    let bench = Bench::new(None);
+    let mut session = bench.session_from(Session::builder().memory_limit(8 << 20)).await;
+    let rows = "(SELECT id, id div 9999999 AS k, id % 2 AS v FROM range(3600000))";
+    let sql = format!(
+        "SELECT count_if(total = (id + 1) div 2) FROM (SELECT id, sum(v) OVER (PARTITION BY k ORDER BY id) AS total FROM {rows})"
+    );
+    let (found, profile) = run(&mut session, &sql).await.unwrap();
+    assert!(found == [["3600000"]] && applied(&profile, "split_window"));
+    let refused =
+        run(&mut session, "SELECT max(s) FROM (SELECT stddev(id) OVER () AS s FROM range(1000000))").await.unwrap_err();
+    assert!(refused.to_string().contains("stddev over a window needs a partition of"), "{refused}");
+}
