@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{
-    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobStatusResult, KeyValuePair, PartitionLocation,
-    RemoveSessionParams, execute_query_params, job_status::Status,
+    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobStatusParams, KeyValuePair, PartitionLocation,
+    RemoveSessionParams, execute_query_params, execute_query_result, job_status::Status,
 };
 use ballista_core::version::insert_version_header;
 use datafusion::arrow::array::{ArrayRef, BinaryArray, RecordBatch, UInt64Array};
@@ -16,7 +16,6 @@ use datafusion_proto::bytes::physical_plan_to_bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio_util::task::TaskTracker;
-use tonic::Streaming;
 use tonic::transport::Channel;
 
 use crate::fetch::channel;
@@ -25,6 +24,7 @@ use crate::wire::{Identity, VERSION, external, unwrap_error};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Long enough for an executor that is just starting, or restarting, to register.
 const EXECUTOR_PATIENCE: Duration = Duration::from_secs(10);
+const STATUS_POLL: Duration = Duration::from_millis(25);
 const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug)]
@@ -133,33 +133,17 @@ impl Scheduler {
     ) -> Result<(Job, Vec<PartitionLocation>)> {
         // The submission goes on if this future is dropped, because only a job whose id is known can be cancelled.
         let submitted = self.chores.spawn(self.clone().submit(job_plan(tasks)?)).await;
-        let (mut job, mut status, mut statuses) = submitted.map_err(external)??;
-        loop {
-            match status {
-                Some(Status::Successful(done)) => {
-                    job.is_running = false;
-                    return Ok((job, done.partition_location));
-                }
-                Some(Status::Failed(failed)) => {
-                    let message = match unwrap_error(&failed.error) {
-                        Some(own) => own,
-                        None => self
-                            .capacity()
-                            .await
-                            .map(|_| format!("the cluster gave up on a stage: {}", failed.error))?,
-                    };
-                    return Err(DataFusionError::Execution(message));
-                }
-                _ => {}
-            }
-            status = tokio::select! {
-                next = self.next_status(&mut statuses) => next?.1,
-                error = self.watch(&job.id, &mut progress) => return Err(error),
-            };
-        }
+        let mut job = submitted.map_err(external)??;
+        let locations = tokio::select! {
+            finished = self.wait(&job.id) => finished?,
+            error = self.watch(&job.id, &mut progress) => return Err(error),
+        };
+        job.is_running = false;
+        Ok((job, locations))
     }
 
-    async fn submit(mut self, plan: Vec<u8>) -> Result<(Job, Option<Status>, Streaming<GetJobStatusResult>)> {
+    /// Ballista can push a job's status, but then names the job only once it has ended.
+    async fn submit(mut self, plan: Vec<u8>) -> Result<Job> {
         let session = uuid::Uuid::new_v4().to_string();
         let one_each =
             KeyValuePair { key: "ballista.scheduler.max_partitions_per_task".to_owned(), value: Some("1".to_owned()) };
@@ -170,19 +154,39 @@ impl Scheduler {
             query: Some(execute_query_params::Query::PhysicalPlan(plan)),
         });
         insert_version_header(request.metadata_mut());
-        let refused = |status: tonic::Status| {
-            exec_datafusion_err!("the scheduler at {} refused a job: {}", self.url, status.message())
+        let refusal = match self.grpc.execute_query(request).await.map(|answer| answer.into_inner().result) {
+            Ok(Some(execute_query_result::Result::Success(job))) => {
+                return Ok(Job { id: job.job_id, session, is_running: true, scheduler: self });
+            }
+            Ok(other) => format!("{other:?}"),
+            Err(status) => status.message().to_owned(),
         };
-        let mut statuses = self.grpc.execute_query_push(request).await.map_err(refused)?.into_inner();
-        let (id, status) = self.next_status(&mut statuses).await?;
-        Ok((Job { id, session, is_running: true, scheduler: self }, status, statuses))
+        exec_err!("the scheduler at {} did not take a job: {refusal}", self.url)
     }
 
-    async fn next_status(&self, statuses: &mut Streaming<GetJobStatusResult>) -> Result<(String, Option<Status>)> {
-        let next = statuses.message().await.map_err(|error| self.unreachable(&error))?.and_then(|result| result.status);
-        let status =
-            next.ok_or_else(|| exec_datafusion_err!("the scheduler at {} stopped reporting on a job", self.url))?;
-        Ok((status.job_id, status.status))
+    async fn wait(&self, job: &str) -> Result<Vec<PartitionLocation>> {
+        let (started, mut grpc) = (Instant::now(), self.grpc.clone());
+        loop {
+            tokio::time::sleep((started.elapsed() / 20).min(STATUS_POLL)).await;
+            let answer = grpc.get_job_status(GetJobStatusParams { job_id: job.to_owned() }).await;
+            match answer.map_err(|error| self.unreachable(&error))?.into_inner().status.and_then(|job| job.status) {
+                Some(Status::Successful(done)) => return Ok(done.partition_location),
+                Some(Status::Failed(failed)) => {
+                    let message = match unwrap_error(&failed.error) {
+                        Some(own) => own,
+                        None => self
+                            .capacity()
+                            .await
+                            .map(|_| format!("the cluster gave up on a stage: {}", failed.error))?,
+                    };
+                    return Err(DataFusionError::Execution(message));
+                }
+                None if started.elapsed() > REQUEST_TIMEOUT => {
+                    return exec_err!("the scheduler at {} has forgotten a job; was it restarted?", self.url);
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Reports progress until the scheduler or all its executors are gone.
@@ -207,7 +211,7 @@ impl Scheduler {
 }
 
 /// One partition for each task, holding its number and its bytes.
-fn job_plan(tasks: Vec<(usize, Vec<u8>)>) -> Result<Vec<u8>> {
+pub fn job_plan(tasks: Vec<(usize, Vec<u8>)>) -> Result<Vec<u8>> {
     let partition = |(number, bytes): (usize, Vec<u8>)| {
         let number: ArrayRef = Arc::new(UInt64Array::from(vec![number as u64]));
         Ok(vec![RecordBatch::try_from_iter([

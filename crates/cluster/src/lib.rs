@@ -12,4 +12,5 @@ mod servers;
 mod wire;
 
 pub use lineage::Cluster;
+pub use lineage::simulated::Simulated;
 pub use servers::{run_executor, run_scheduler};

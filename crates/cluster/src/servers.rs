@@ -1,13 +1,15 @@
 //! Starts Ballista's scheduler and executor, set to notice failures within seconds.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
-use ballista_scheduler::scheduler_process::start_server;
+use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use tokio::net::{TcpListener, TcpSocket};
 use unskew_engine::Error;
 use unskew_engine::resources::Resources;
 
@@ -28,16 +30,23 @@ pub fn scheduler_url(url: &str) -> Result<(String, u16), Error> {
     found.ok_or_else(|| Error::Setting(format!("`{url}` is not a scheduler's URL, which is http://HOST:PORT")))
 }
 
-/// Ballista panics or says little when a port is taken, so it is tried first.
-fn check_port(address: SocketAddr) -> Result<(), Error> {
+fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
     if address.port() == 0 || address.port() == u16::MAX {
         return Err(Error::Setting(format!("{address} has no usable port")));
     }
-    TcpListener::bind(address).map(drop).map_err(|error| Error::Query(format!("cannot listen on {address}: {error}")))
+    let open = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        // Connections inherit this. Without it each answer waits 40 ms for an acknowledgement.
+        socket.set_nodelay(true)?;
+        socket.bind(address)?;
+        socket.listen(1024)
+    };
+    open().map_err(|error| Error::Query(format!("cannot listen on {address}: {error}")))
 }
 
 pub async fn run_scheduler(bind: SocketAddr) -> Result<(), Error> {
-    check_port(bind)?;
+    let listener = listen(bind)?;
     let config = SchedulerConfig {
         bind_host: bind.ip().to_string(),
         bind_port: bind.port(),
@@ -51,15 +60,17 @@ pub async fn run_scheduler(bind: SocketAddr) -> Result<(), Error> {
         ..SchedulerConfig::default()
     };
     let failed = |error| Error::Query(format!("the scheduler stopped: {error}"));
-    start_server(BallistaCluster::new_from_config(&config).await.map_err(failed)?, bind, Arc::new(config))
-        .await
-        .map_err(failed)
+    let cluster = BallistaCluster::new_from_config(&config).await.map_err(failed)?;
+    let scheduler =
+        create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await.map_err(failed)?;
+    start_grpc_service_with_listener(listener, scheduler).await.map_err(failed)
 }
 
 pub async fn run_executor(scheduler: &str, bind: SocketAddr, resources: Arc<Resources>) -> Result<(), Error> {
     let (scheduler_host, scheduler_port) = scheduler_url(scheduler)?;
-    check_port(bind)?;
-    check_port(SocketAddr::new(bind.ip(), bind.port() + 1))?;
+    // Ballista panics or says little when a port is taken, so both are tried first.
+    listen(bind)?;
+    listen(SocketAddr::new(bind.ip(), bind.port() + 1))?;
     let reached = tokio::time::timeout(SCHEDULER_PATIENCE, async {
         while tokio::net::TcpStream::connect(format!("{scheduler_host}:{scheduler_port}")).await.is_err() {
             tokio::time::sleep(Duration::from_millis(100)).await;

@@ -44,9 +44,13 @@ pub fn pack(weights: impl IntoIterator<Item = u64>, target: u64) -> Vec<Range<us
 
 /// How many ways to cut each side so that about `tasks` tiles cover every pair while copying the fewest rows.
 pub fn grid(left_rows: u64, right_rows: u64, tasks: u64) -> [u64; 2] {
-    let ideal = (tasks as f64 * left_rows as f64 / right_rows.max(1) as f64).sqrt();
-    let left = (ideal.round() as u64).min(tasks).min(left_rows).max(1);
-    [left, tasks.div_ceil(left).min(right_rows).max(1)]
+    if left_rows < right_rows {
+        let [right, left] = grid(right_rows, left_rows, tasks);
+        return [left, right];
+    }
+    let ideal = (tasks as f64 * right_rows as f64 / left_rows.max(1) as f64).sqrt();
+    let right = (ideal.round() as u64).min(tasks).min(right_rows).max(1);
+    [tasks.div_ceil(right).min(left_rows).max(1), right]
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array};
 use arrow::compute::kernels::numeric;
-use arrow::compute::{cast, try_binary};
+use arrow::compute::{binary, cast, try_binary};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, i256};
 use arrow::error::ArrowError;
 use datafusion::common::{Result, exec_err};
@@ -63,6 +63,10 @@ fn decimals(operator: char, inputs: &Inputs) -> Result<ArrayRef> {
         '/' | 'd' => ((scale + s2 - s1).max(0), (s1 - s2 - scale).max(0), 0),
         _ => (s1.max(s2) - s1, s1.max(s2) - s2, s1.max(s2) - scale),
     };
+    let limit = 10u128.pow(precision as u32);
+    if let (0, Some(result)) = (down, small_decimals(operator, [&left, &right], [up_left, up_right], limit)) {
+        return Ok(Arc::new(result.with_data_type(inputs.result.clone())));
+    }
     macro_rules! exactly {
         ($convert:expr) => {{
             let (zero, one) = ($convert(0), $convert(1));
@@ -88,7 +92,6 @@ fn decimals(operator: char, inputs: &Inputs) -> Result<ArrayRef> {
         }};
     }
     let (narrow, wide) = (exactly!(std::convert::identity::<i128>), exactly!(i256::from_i128));
-    let limit = 10u128.pow(precision as u32);
     let result = try_binary::<_, _, _, Decimal128Type>(&left, &right, |a, b| {
         match narrow(a, b).or_else(|| wide(a, b)?.to_i128()).filter(|value| value.unsigned_abs() < limit) {
             Some(value) => Ok(value),
@@ -97,4 +100,26 @@ fn decimals(operator: char, inputs: &Inputs) -> Result<ArrayRef> {
         }
     })?;
     Ok(Arc::new(result.with_data_type(inputs.result.clone())))
+}
+
+/// Everyday amounts fit 64 bits, where a sum or product cannot overflow 128 and so needs no check for each row.
+fn small_decimals(
+    operator: char,
+    [left, right]: [&Decimal128Array; 2],
+    scale_up: [i32; 2],
+    limit: u128,
+) -> Option<Decimal128Array> {
+    let bound = |array: &Decimal128Array| array.values().iter().fold(0, |bits, value| bits | value.unsigned_abs());
+    let [a, b] = [left, right].map(|array| Some(bound(array)).filter(|bound| *bound < 1 << 62));
+    let [x, y] = scale_up.map(|digits| 10i64.checked_pow(digits as u32).map(i128::from));
+    let (a, b, x, y, narrow) = (a?, b?, x?, y?, |value: i128| i128::from(value as i64));
+    let result = match operator {
+        '*' if a * b < limit => binary(left, right, |l, r| narrow(l) * narrow(r)),
+        '+' | '-' if a * x as u128 + b * (y as u128) < limit => {
+            let y = if operator == '+' { y } else { -y };
+            binary(left, right, |l, r| narrow(l) * narrow(x) + narrow(r) * narrow(y))
+        }
+        _ => return None,
+    };
+    result.ok()
 }

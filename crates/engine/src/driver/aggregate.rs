@@ -31,11 +31,7 @@ impl Driver {
         let Some(aggregate) = node.downcast_ref::<AggregateExec>() else {
             return internal_err!("{} is no aggregate", node.name());
         };
-        let order = match node.required_input_ordering().pop().flatten() {
-            Some(hard @ OrderingRequirements::Hard(_)) => LexOrdering::from(hard.into_single()).to_vec(),
-            _ => Vec::new(),
-        };
-        let operator = |input| replace_children_if_necessary(Arc::clone(node), vec![sorted(&order, input)]);
+        let operator = |input| over(node, input);
         let keys = aggregate.group_expr().input_exprs();
         if *aggregate.mode() == AggregateMode::Partial {
             return Ok(input.map(label(node), operator)?.step("partial aggregate"));
@@ -48,4 +44,13 @@ impl Driver {
         let states = self.exchange(input, self.hashed(keys, Nulls::Hashed)).await?;
         Ok(self.by_bucket(states, label(node), node.schema(), operator)?.step("aggregate"))
     }
+}
+
+/// The same aggregate over other rows, sorted first if one of its functions needs that.
+pub fn over(node: &Plan, rows: Plan) -> Result<Plan> {
+    let order = match node.required_input_ordering().pop().flatten() {
+        Some(hard @ OrderingRequirements::Hard(_)) => LexOrdering::from(hard.into_single()).to_vec(),
+        _ => Vec::new(),
+    };
+    replace_children_if_necessary(Arc::clone(node), vec![sorted(&order, rows)])
 }

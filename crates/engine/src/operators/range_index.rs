@@ -38,6 +38,8 @@ pub struct RangeIndex {
     /// The rows that can match, in order, and then those with a NULL that cannot.
     pub batch: RecordBatch,
     sorted: Rows,
+    /// The [`head`] of each sorted row.
+    heads: Vec<u128>,
     /// The rows before any with a NULL.
     usable: usize,
     /// The second bound's values, and for each node of a binary tree over them, the row with the greatest.
@@ -89,6 +91,13 @@ impl RangeCondition {
     }
 }
 
+/// The first bytes of an encoded row as a number, which settles most comparisons.
+fn head(bytes: &[u8]) -> u128 {
+    let (mut padded, length) = ([0; 16], bytes.len().min(16));
+    padded[..length].copy_from_slice(&bytes[..length]);
+    u128::from_be_bytes(padded)
+}
+
 /// Encodes values so that the bound always asks for the greater.
 fn oriented(bound: &Bound, expr: &PhysicalExprRef, batch: &RecordBatch) -> Result<Rows> {
     encode_order(&[PhysicalSortExpr::new(expr.clone(), SortOptions::new(!bound.is_lower, true))], batch)
@@ -98,10 +107,16 @@ impl RangeIndex {
     pub fn new(condition: &RangeCondition, batch: &RecordBatch) -> Result<Self> {
         let valid = condition.usable(0, batch)?.map(|valid| BooleanArray::new(valid.into_inner(), None));
         let rows = 0..batch.num_rows() as u32;
-        let (mut order, rest): (Vec<u32>, Vec<u32>) =
+        let (order, rest): (Vec<u32>, Vec<u32>) =
             rows.partition(|row| valid.as_ref().is_none_or(|v| v.value(*row as usize)));
         let unsorted = condition.keyed(0, Some(&condition.first.indexed), batch)?;
-        order.sort_by_key(|row| unsorted.row(*row as usize));
+        let mut keyed: Vec<(u128, u32)> =
+            order.iter().map(|row| (head(unsorted.row(*row as usize).data()), *row)).collect();
+        keyed.sort_unstable();
+        for ties in keyed.chunk_by_mut(|a, b| a.0 == b.0) {
+            ties.sort_by_key(|(_, row)| unsorted.row(*row as usize));
+        }
+        let (heads, order): (Vec<u128>, Vec<u32>) = keyed.into_iter().unzip();
         let usable = order.len();
         let batch = match batch.num_columns() {
             0 => batch.clone(),
@@ -117,11 +132,13 @@ impl RangeIndex {
             Result::<_>::Ok((values, nodes))
         };
         let maxima = condition.second.as_ref().filter(|_| !condition.is_band()).map(tree).transpose()?;
-        Ok(Self { sorted: condition.keyed(0, Some(&condition.first.indexed), &batch)?, usable, maxima, batch })
+        Ok(Self { sorted: condition.keyed(0, Some(&condition.first.indexed), &batch)?, heads, usable, maxima, batch })
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.sorted.size() + self.maxima.as_ref().map_or(0, |(values, nodes)| values.size() + 4 * nodes.len())
+        self.sorted.size()
+            + 16 * self.heads.len()
+            + self.maxima.as_ref().map_or(0, |(values, nodes)| values.size() + 4 * nodes.len())
     }
 
     /// Appends the rows that match one probing row.
@@ -131,8 +148,8 @@ impl RangeIndex {
         }
         let mut run = 0..self.usable;
         if let Some(key) = probes.keys.as_ref().map(|keys| keys.row(row).data()) {
-            run.start = self.search(run.clone(), |entry| entry < key);
-            run.end = self.search(run.clone(), |entry| entry.starts_with(key));
+            run.start = self.search(run.clone(), |row| self.sorted.row(row).data() < key);
+            run.end = self.search(run.clone(), |row| self.sorted.row(row).data().starts_with(key));
         }
         run = self.narrow(run, &condition.first, probes.first.row(row).data());
         let second = condition.second.as_ref().zip(probes.second.as_ref().map(|limits| limits.row(row).data()));
@@ -153,16 +170,20 @@ impl RangeIndex {
 
     fn narrow(&self, run: Range<usize>, bound: &Bound, limit: &[u8]) -> Range<usize> {
         let equal_is_before = bound.is_lower == bound.is_strict;
-        let edge = self.search(run.clone(), |entry| if equal_is_before { entry <= limit } else { entry < limit });
+        let limit_head = head(limit);
+        let order = |row: usize| self.heads[row].cmp(&limit_head).then_with(|| self.sorted.row(row).data().cmp(limit));
+        let edge = self.search(run.clone(), |row| order(row).is_lt() || (equal_is_before && order(row).is_eq()));
         if bound.is_lower { edge..run.end } else { run.start..edge }
     }
 
-    fn search(&self, mut run: Range<usize>, is_before: impl Fn(&[u8]) -> bool) -> usize {
-        while !run.is_empty() {
-            let middle = run.start.midpoint(run.end);
-            run = if is_before(self.sorted.row(middle).data()) { middle + 1..run.end } else { run.start..middle };
+    fn search(&self, run: Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
+        let (mut first, mut count) = (run.start, run.len());
+        while count > 0 {
+            let half = count / 2;
+            first = std::hint::select_unpredictable(is_before(first + half), first + count - half, first);
+            count = half;
         }
-        run.start
+        first
     }
 
     /// Visits the subtrees that cover a run, and enters only those whose greatest value passes.

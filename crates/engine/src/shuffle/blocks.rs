@@ -38,7 +38,7 @@ pub trait ChunkSink: Send {
 
 /// The row and the byte at which each block of a file ends.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct BlockIndex(Vec<(u64, u64)>);
+pub struct BlockIndex(pub Vec<(u64, u64)>);
 
 /// Some rows of a file: the blocks that hold them, and their place among those blocks' rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]

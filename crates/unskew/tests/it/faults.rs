@@ -96,24 +96,20 @@ async fn a_retried_writer_doubles_nothing() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_recomputed_block_that_differs_voids_what_was_cut_from_the_old_one() {
-    let bench = bench_with(2).await;
-    let disks: Vec<_> =
-        bench.cluster.iter().flat_map(|cluster| &cluster.executors).map(|e| e.disk.path().to_owned()).collect();
-    let (folder, scans) = (bench.folder.path().join("f"), Arc::new(Mutex::new(0)));
-    let counted = Arc::clone(&scans);
+    // The survivor has less memory, so it cuts the same rows into other chunks.
+    let limits = Mutex::new(["4m", "1g"].into_iter());
+    let mut cluster =
+        Cluster::start_with(2, |executor| _ = executor.arg("--memory-limit").args(limits.lock().unwrap().next()));
+    let (victim, starts) = (Mutex::new(cluster.executors.pop()), Arc::new(Mutex::new(0)));
+    let (bench, counted) = (Bench::new(Some(cluster)).with_fact_and_dimension(200_000).await, Arc::clone(&starts));
     let builder = Session::builder().on_event(move |event| match event {
         Event::StageStarted { stage: 0, .. } => *counted.lock().unwrap() += 1,
-        // The files keep their size and their keys, and exchange their rows.
-        Event::StageFinished { stage: 1 } if *counted.lock().unwrap() == 1 => {
-            for (from, to) in [("003", "spare"), ("004", "003"), ("spare", "004")] {
-                std::fs::rename(folder.join(format!("{from}.parquet")), folder.join(format!("{to}.parquet"))).unwrap();
-            }
-            disks.iter().flat_map(|disk| files_under(disk)).for_each(|file| std::fs::remove_file(file).unwrap());
-        }
+        Event::StageStarted { name, .. } if name == "isolate hot keys" => drop(victim.lock().unwrap().take()),
         _ => {}
     });
-    bench.check_in(&mut bench.session_from(builder).await, EAGER, QUERY).await;
-    assert_eq!(*scans.lock().unwrap(), 2);
+    let sql = "SELECT count(*), sum(id), sum(v * w) FROM f JOIN d ON f.k = d.k";
+    bench.check_in(&mut bench.session_from(builder).await, EAGER, sql).await;
+    assert_eq!(*starts.lock().unwrap(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -13,4 +13,6 @@ mod scripts;
 mod servers;
 mod spark_answers;
 mod tpch;
+#[path = "../../examples/tpch_queries.rs"]
+mod tpch_queries;
 mod windows;

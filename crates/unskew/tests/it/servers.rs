@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub fn unskew() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_unskew"));
+    let binary = std::env::var_os("UNSKEW_TEST_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_unskew").into());
+    let mut command = Command::new(binary);
     command.env_remove("SPARK_HOME").env_remove("SPARK_CONF_DIR").env("TZ", "UTC").stdin(Stdio::null());
     command
 }

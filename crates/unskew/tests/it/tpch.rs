@@ -6,51 +6,11 @@ use unskew::arrow::array::RecordBatch;
 use unskew::arrow::compute::concat_batches;
 
 use crate::harness::{Bench, applied, run};
+use crate::tpch_queries::query;
 
 crate::on_both_backends!(all_queries_are_right);
 
 const SCALE: f64 = 0.01;
-
-/// The specification's validation parameters, in the order of each query's placeholders. Q18's threshold is lowered
-/// and Q11's fraction raised, so that both have rows at this scale.
-const PARAMETERS: [&str; 22] = [
-    "90",
-    "15|BRASS|EUROPE",
-    "BUILDING|1995-03-15",
-    "1993-07-01",
-    "ASIA|1994-01-01",
-    "1994-01-01|0.06|24",
-    "FRANCE|GERMANY",
-    "BRAZIL|AMERICA|ECONOMY ANODIZED STEEL",
-    "green",
-    "1993-10-01",
-    "GERMANY|0.005",
-    "MAIL|SHIP|1994-01-01",
-    "special|requests",
-    "1995-09-01",
-    "1996-01-01",
-    "Brand#45|MEDIUM POLISHED|49|14|23|45|19|3|36|9",
-    "Brand#23|MED JAR",
-    "250",
-    "Brand#12|Brand#23|Brand#34|1|10|20",
-    "forest|1994-01-01|CANADA",
-    "SAUDI ARABIA",
-    "13|31|23|29|30|18|17",
-];
-
-fn query(number: usize) -> String {
-    let mut text = tpchgen::q_and_a::queries::query(number as i32).unwrap().to_owned();
-    for (index, value) in PARAMETERS[number - 1].split('|').enumerate().collect::<Vec<_>>().into_iter().rev() {
-        text = text.replace(&format!(":{}", index + 1), value);
-    }
-    let text = text.replace("day (3)", "day").replace(":s", "");
-    match text.split(';').collect::<Vec<_>>()[..] {
-        [view, select, _, _] => {
-            format!("{}) {select}", view.replacen("create view", "with", 1).replacen(") as", ") as (", 1))
-        }
-        _ => text.replace(';', ""),
-    }
-}
 
 async fn all_queries_are_right(bench: Bench) {
     let tables: [(&str, Vec<RecordBatch>); 8] = [

@@ -18,7 +18,7 @@ const BY_PEERS: [&str; 4] = ["rank()", "dense_rank()", "percent_rank()", "cume_d
 const BY_ROW: [&str; 8] =
     ["row_number()", "ntile(7)", "ntile(500)", "lag(b)", "lead(s, 2)", "lag(b, 70, -1)", "lead(b, 45)", "lag(b, -3)"];
 const AGGREGATES: [&str; 8] =
-    ["sum(b)", "count(b)", "count(*)", "avg(b)", "min(b)", "max(s)", "sum(CAST(b AS DOUBLE))", "sum(CAST(b AS INT))"];
+    ["sum(b)", "count(b)", "count(*)", "avg(b)", "min(b)", "max(s)", "sum(CAST(id AS DOUBLE))", "sum(CAST(a AS INT))"];
 const VALUES: [&str; 4] =
     ["first_value(b)", "last_value(b)", "first_value(b) IGNORE NULLS", "last_value(b) IGNORE NULLS"];
 

@@ -30,7 +30,7 @@ use super::{Driver, Fragment};
 use crate::Plan;
 use crate::explain::{Outline, shorten};
 use crate::operators::window::{Function, WindowExec, WindowSpec, WindowStep};
-use crate::shuffle::{Nulls, Placement, Routing, bucket_of};
+use crate::shuffle::{Nulls, Placement, Routing, Shuffle, bucket_of};
 
 /// Past this, keeping the best of each batch would discard too little to pay.
 const MAX_TOP_ROWS: i64 = 10_000;
@@ -117,6 +117,17 @@ impl Driver {
         Routing { order: spec.full_order(), ..routing }
     }
 
+    /// The buckets that are too much for one task or for its memory, and the fair share.
+    pub(super) fn heavy_buckets(&self, shuffle: &Shuffle) -> (Vec<usize>, u64) {
+        let share = if self.tuning.balance {
+            fair_share::share(shuffle.size(shuffle.buckets()).rows, &self.tuning)
+        } else {
+            u64::MAX
+        };
+        let is_heavy = |size: &Size| fair_share::pieces(size.rows, share) > 1 || size.bytes > self.build_bytes();
+        (shuffle.sizes.iter().positions(is_heavy).collect(), share)
+    }
+
     /// Appends the values of the spec's functions, which are the last columns of `schema`.
     pub(super) async fn cut_window(
         &self,
@@ -126,10 +137,7 @@ impl Driver {
         label: String,
     ) -> Result<Fragment> {
         let rows = self.exchange(input, self.by_partition_key(spec)).await?;
-        let (sizes, total) = (&rows.shuffle.sizes, rows.shuffle.size(rows.shuffle.buckets()));
-        let share = if self.tuning.balance { fair_share::share(total.rows, &self.tuning) } else { u64::MAX };
-        let is_heavy = |size: &Size| fair_share::pieces(size.rows, share) > 1 || size.bytes > self.build_bytes();
-        let heavy = sizes.iter().positions(is_heavy).collect_vec();
+        let (total, (heavy, share)) = (rows.shuffle.size(rows.shuffle.buckets()), self.heavy_buckets(&rows.shuffle));
         let whole = |rows| Ok(WindowExec::plan(spec, WindowStep::Whole, vec![rows], &schema));
         let mut tasks = self.bucket_tasks(&rows.shuffle, &heavy, whole)?;
         let mut outline = Outline::new(label, vec![rows.outline.clone()]);
@@ -190,6 +198,7 @@ impl Driver {
             size.bytes,
             Outline::new("Sort each range", vec![ranges.outline.clone()]),
         );
+        drop(ranges);
         let in_order = self.exchange(sorting.step("sort"), Routing::whole()).await?;
         let ends = lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end));
         let pieces = ends.map(|rows| in_order.shuffle.read_rows(0..1, rows)).collect_vec();

@@ -22,7 +22,7 @@ use crate::shuffle::sort_by_bucket;
 type Entry = (u64, u32);
 
 pub struct Partitions {
-    starts: Vec<u32>,
+    pub starts: Vec<u32>,
     entries: Vec<Entry>,
     keys: Vec<ArrayRef>,
     comparator: Option<LexicographicalComparator>,
@@ -31,10 +31,7 @@ pub struct Partitions {
 impl Partitions {
     pub fn find(spec: &WindowSpec, batch: &RecordBatch) -> Result<Self> {
         let rows = batch.num_rows();
-        let value = |column: usize| {
-            Result::<_>::Ok(normalize_float_zero(&spec.exprs[column].evaluate(batch)?.into_array(rows)?))
-        };
-        let keys = spec.shape.keys.iter().map(|key| value(*key)).collect::<Result<Vec<_>>>()?;
+        let (value, keys) = (|column| values(spec, column, batch), keys(spec, batch)?);
         let sort_column = |key: &OrderKey| Ok(SortColumn { values: value(key.column)?, options: Some(key.options()) });
         let order = spec.shape.order.iter().map(sort_column).collect::<Result<Vec<_>>>()?;
         let (partitions, count) = number_partitions(&keys, rows)?;
@@ -89,6 +86,25 @@ impl Partitions {
         }
         kept.into()
     }
+}
+
+fn values(spec: &WindowSpec, column: usize, batch: &RecordBatch) -> Result<ArrayRef> {
+    Ok(normalize_float_zero(&spec.exprs[column].evaluate(batch)?.into_array(batch.num_rows())?))
+}
+
+fn keys(spec: &WindowSpec, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    spec.shape.keys.iter().map(|key| values(spec, *key, batch)).collect()
+}
+
+/// Numbers the rows of each partition from 1, as they come.
+pub fn numbers(spec: &WindowSpec, batch: &RecordBatch) -> Result<ArrayRef> {
+    let (partitions, count) = number_partitions(&keys(spec, batch)?, batch.num_rows())?;
+    let mut seen = vec![0; count];
+    let number = |partition: u32| {
+        seen[partition as usize] += 1;
+        seen[partition as usize]
+    };
+    Ok(Arc::new(arrow::array::UInt64Array::from_iter_values(partitions.into_iter().map(number))))
 }
 
 fn number_partitions(keys: &[ArrayRef], rows: usize) -> Result<(Vec<u32>, usize)> {

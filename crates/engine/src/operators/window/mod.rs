@@ -77,22 +77,28 @@ impl WindowExec {
     async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
         let memory = MemoryConsumer::new("Window").register(context.memory_pool());
         let (spec, rows) = (&self.spec, self.load(0, &context, &memory).await?);
-        let sorted = |by_key| taken(&rows, &Partitions::find(spec, &rows)?.sorted(by_key)?);
+
         let piece = match self.step {
             _ if rows.num_rows() == 0 => return Ok(RecordBatch::new_empty(self.schema())),
-            WindowStep::Sort => return sorted(true),
+            WindowStep::Sort => return taken(&rows, &Partitions::find(spec, &rows)?.sorted(true)?),
             WindowStep::Summarise { piece } => {
-                return Runs::of_rows(spec, &rows)?.summary(spec, spec.reach().0, piece, &self.schema());
+                return Runs::of_rows(spec, &rows, None)?.summary(spec, spec.reach().0, piece, &self.schema());
             }
             WindowStep::Finish { piece } => piece,
+            // With no order to count in, rows can be numbered where they are.
+            _ if spec.shape.order.is_empty() && matches!(spec.shape.functions[..], [Function::RowNumber]) => {
+                let columns = rows.columns().iter().cloned().chain([arrange::numbers(spec, &rows)?]);
+                return batch_of(&self.schema(), columns.collect(), rows.num_rows());
+            }
             WindowStep::Whole | WindowStep::KeepBest { .. } => {
-                let rows = sorted(false)?;
-                let runs = Runs::of_rows(spec, &rows)?;
+                let partitions = Partitions::find(spec, &rows)?;
+                let (starts, rows) = (partitions.starts.clone(), taken(&rows, &partitions.sorted(false)?)?);
+                let runs = Runs::of_rows(spec, &rows, Some(&starts))?;
                 return self.append(&rows, &mut Evaluation::new(&spec.shape, &runs, 0..runs.len()));
             }
         };
         let (summaries, mut loaded) =
-            (self.load(1, &context, &memory).await?, vec![(piece, Runs::of_rows(spec, &rows)?)]);
+            (self.load(1, &context, &memory).await?, vec![(piece, Runs::of_rows(spec, &rows, None)?)]);
         loop {
             let (runs, pieces) = Runs::assemble(&spec.shape, &summaries, &loaded)?;
             let first = pieces.partition_point(|other| *other < piece);
@@ -102,7 +108,10 @@ impl WindowExec {
                 return Ok(output);
             }
             for other in evaluation.too_coarse.iter().map(|entry| pieces[*entry]).dedup().collect_vec() {
-                loaded.push((other, Runs::of_rows(spec, &self.load(2 + other as usize, &context, &memory).await?)?));
+                loaded.push((
+                    other,
+                    Runs::of_rows(spec, &self.load(2 + other as usize, &context, &memory).await?, None)?,
+                ));
             }
         }
     }

@@ -33,15 +33,19 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn of_rows(spec: &WindowSpec, sorted: &RecordBatch) -> Result<Self> {
+    /// `known` gives the rows at which partitions start, where the caller has them.
+    pub fn of_rows(spec: &WindowSpec, sorted: &RecordBatch, known: Option<&[u32]>) -> Result<Self> {
         let (columns, count) = (evaluate_expressions_to_arrays(&spec.exprs, sorted)?, sorted.num_rows());
         let mut begins = vec![NOTHING; count];
         for (level, keys) in levels(&spec.shape) {
             let keys = keys.iter().map(|key| normalize_float_zero(&columns[*key])).collect_vec();
-            for run in (!keys.is_empty()).then(|| partition(&keys)).transpose()?.iter().flat_map(|found| found.ranges())
-            {
-                begins[run.start] = level;
-            }
+            let starts = match (level, known) {
+                (PARTITION, Some(starts)) => starts.iter().map(|start| *start as usize).collect(),
+                (PARTITION, None) => partition_starts(&keys, count)?,
+                _ if keys.is_empty() || !spec.uses_peers() => Vec::new(),
+                _ => partition(&keys)?.ranges().into_iter().map(|run| run.start).collect(),
+            };
+            starts.into_iter().filter(|start| *start < count).for_each(|start| begins[start] = level);
         }
         begins.iter_mut().take(1).for_each(|first| *first = PARTITION);
         Ok(Self { columns, begins, rows: vec![1; count], inner_groups: vec![0; count] })
@@ -127,6 +131,16 @@ impl Runs {
         }
         Ok(())
     }
+}
+
+/// A piece of a hot partition mostly holds nothing else, which its first and last row show.
+fn partition_starts(keys: &[ArrayRef], count: usize) -> Result<Vec<usize>> {
+    for key in keys {
+        if make_comparator(key, key, SortOptions::default())?(0, count - 1).is_ne() {
+            return Ok(partition(keys)?.ranges().into_iter().map(|run| run.start).collect());
+        }
+    }
+    Ok(Vec::new())
 }
 
 /// The weaker level comes first, so that the stronger overwrites it.

@@ -120,6 +120,17 @@ impl WindowSpec {
         self.keys().into_iter().map(PhysicalSortExpr::new_default).chain(order).collect()
     }
 
+    /// Whether any function tells peers apart.
+    pub fn uses_peers(&self) -> bool {
+        self.shape.functions.iter().any(|function| match function {
+            Function::RowNumber | Function::Ntile(_) | Function::Percentile { .. } => false,
+            Function::Rank | Function::DenseRank | Function::PercentRank | Function::CumeDist => true,
+            Function::Reduce { frame, .. } | Function::Average { frame, .. } => {
+                frame.iter().any(|edge| matches!(edge, Edge::Peers | Edge::Range { .. }))
+            }
+        })
+    }
+
     /// How many rows at each end of a piece its neighbours look at, and whether they may look further than that.
     pub fn reach(&self) -> (usize, bool) {
         /// Every piece reads every summary, so summaries stay small.

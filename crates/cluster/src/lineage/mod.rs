@@ -3,6 +3,8 @@
 //! Each output remembers its task, whose plan holds the outputs that it read. A recomputed file takes the place of the
 //! lost one only if it is the same byte for byte, because later tasks have been given ranges of its rows.
 
+pub mod simulated;
+
 use std::any::Any;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -56,16 +58,9 @@ impl Cluster {
 #[async_trait]
 impl Backend for Cluster {
     async fn begin(&self, state: Arc<SessionState>) -> Result<Arc<dyn Runner>> {
-        let scheduler = Scheduler::new(&self.url, self.chores.clone())?;
-        let capacity = scheduler.capacity().await?;
-        let query = Lineage {
-            time_zone: state.config_options().execution.time_zone.clone().unwrap_or_default(),
-            scheduler,
-            fetcher: Fetcher::new(None),
-            failures: Mutex::default(),
-            repairing: tokio::sync::Mutex::default(),
-            _alive: self.chores.token(),
-        };
+        let time_zone = state.config_options().execution.time_zone.clone().unwrap_or_default();
+        let query = Lineage::new(&self.url, &self.chores, time_zone)?;
+        let capacity = query.scheduler.capacity().await?;
         Ok(Arc::new(ClusterRunner { query: Arc::new(query), capacity }))
     }
 
@@ -126,7 +121,7 @@ pub struct Place {
     /// The rows of each bucket in each chunk, hashed.
     shape: u64,
     finished: Instant,
-    _job: Arc<Job>,
+    _job: Option<Arc<Job>>,
 }
 
 /// A task's output.
@@ -175,6 +170,17 @@ impl Blocks for Stored {
 type Finished = (Report, Place);
 
 impl Lineage {
+    fn new(url: &str, chores: &TaskTracker, time_zone: String) -> Result<Self> {
+        Ok(Self {
+            time_zone,
+            scheduler: Scheduler::new(url, chores.clone())?,
+            fetcher: Fetcher::new(None),
+            failures: Mutex::default(),
+            repairing: tokio::sync::Mutex::default(),
+            _alive: chores.token(),
+        })
+    }
+
     /// Gives each task's output, in as many rounds as lost executors make necessary.
     fn run<'a>(
         &'a self,
@@ -268,7 +274,7 @@ impl Lineage {
                         number,
                         Ok((
                             *report,
-                            Place { folder, file, index, fingerprint, shape, finished, _job: Arc::clone(job) },
+                            Place { folder, file, index, fingerprint, shape, finished, _job: Some(Arc::clone(job)) },
                         )),
                     ));
                 }
