@@ -16,7 +16,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use crate::backend::{Backend, Runner};
 use crate::resources::Resources;
-use crate::shuffle::{BlockFile, BlockIndex, Blocks, ChunkSink, Extent, TaskOutput};
+use crate::shuffle::{BlockFile, BlockIndex, Blocks, ChunkSink, Extent, Packed, TaskOutput};
 use crate::task::Task;
 
 const PIECE_ROWS: u64 = 64 << 10;
@@ -82,7 +82,7 @@ impl Runner for EmbeddedRunner {
 
 struct Sink {
     folder: PathBuf,
-    chunks: Vec<(u64, RecordBatch)>,
+    chunks: Vec<(u64, Packed)>,
     /// The rows in memory. All later rows are in the file.
     rows: u64,
     memory: MemoryReservation,
@@ -91,9 +91,11 @@ struct Sink {
 
 impl ChunkSink for Sink {
     fn push(&mut self, chunk: RecordBatch, starts: &[u32]) -> Result<()> {
-        if self.file.is_none() && self.memory.try_grow(chunk.get_array_memory_size()).is_ok() {
-            self.rows += chunk.num_rows() as u64;
-            self.chunks.push((self.rows, chunk));
+        if let Some(packed) = self.file.is_none().then(|| Packed::new(&chunk))
+            && self.memory.try_grow(packed.bytes()).is_ok()
+        {
+            self.rows += packed.rows as u64;
+            self.chunks.push((self.rows, packed));
             return Ok(());
         }
         let file = self.file.take().map_or_else(|| NamedTempFile::new_in(&self.folder).map(BlockFile::new), Ok);
@@ -113,7 +115,7 @@ impl Sink {
 #[derive(Debug)]
 struct LocalBlocks {
     /// Each with the row at which it ends.
-    chunks: Vec<(u64, RecordBatch)>,
+    chunks: Vec<(u64, Packed)>,
     rows: u64,
     file: Option<(TempPath, BlockIndex)>,
     _memory: MemoryReservation,
@@ -123,9 +125,7 @@ struct LocalBlocks {
 impl Blocks for LocalBlocks {
     async fn read(&self, rows: Range<u64>) -> Result<Vec<RecordBatch>> {
         if let Some((end, chunk)) = self.chunks.get(self.chunks.partition_point(|(end, _)| *end <= rows.start)) {
-            return Ok(vec![
-                chunk.slice(chunk.num_rows() - (end - rows.start) as usize, (rows.end - rows.start) as usize),
-            ]);
+            return Ok(vec![chunk.slice(chunk.rows - (end - rows.start) as usize, (rows.end - rows.start) as usize)?]);
         }
         let Some((path, index)) = &self.file else { return internal_err!("rows {rows:?} were never written") };
         let extent = index.locate(rows.start - self.rows..rows.end - self.rows);

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use datafusion::common::{Result, exec_err};
 use serde::{Deserialize, Serialize};
 
-use super::writer::compact;
+use super::writer::{batch_bytes, compact};
 
 /// A block ends at the first bucket boundary past this size, and at the latest at eight times it.
 const BLOCK_BYTES: usize = 32 << 10;
@@ -128,7 +128,7 @@ impl<W: Write> BlockFile<W> {
 
 impl<W: Write + Send> ChunkSink for BlockFile<W> {
     fn push(&mut self, chunk: RecordBatch, starts: &[u32]) -> Result<()> {
-        let least = (BLOCK_BYTES * chunk.num_rows() / chunk.get_array_memory_size().max(1)).max(1);
+        let least = (BLOCK_BYTES * chunk.num_rows() / batch_bytes(&chunk).max(1) as usize).max(1);
         let mut start = 0;
         while start < chunk.num_rows() {
             let boundary = starts.get(starts.partition_point(|row| (*row as usize) < start + least));

@@ -4,6 +4,7 @@
 //! each chunk, so that a later task can read any range of a bucket's rows, whichever mappers wrote them.
 
 mod blocks;
+mod packed;
 mod reader;
 mod routing;
 mod sample;
@@ -20,10 +21,11 @@ use unskew_core::profile::{self, HotKey};
 use unskew_core::rules::Size;
 
 pub use self::blocks::{BlockFile, BlockIndex, Blocks, ChunkSink, Extent};
+pub use self::packed::Packed;
 pub use self::reader::{Segment, ShuffleReadExec};
 pub use self::routing::{Nulls, Placement, Routing, bucket_of, encode_order};
 pub use self::sample::Sample;
-pub use self::writer::{sort_by_bucket, write};
+pub use self::writer::{batch_bytes, sort_by_bucket, write};
 use crate::Plan;
 
 /// What a task tells the driver.

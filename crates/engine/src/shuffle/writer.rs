@@ -31,8 +31,7 @@ pub async fn write(
     while let Some(batch) = rows.try_next().await? {
         routing.place(&batch, position, &mut writer.buckets)?;
         position += batch.num_rows();
-        held_bytes +=
-            batch.columns().iter().map(|column| bytes_of(column, &[0, batch.num_rows() as u32])[0]).sum::<u64>();
+        held_bytes += batch_bytes(&batch);
         writer.batches.push(batch);
         if writer.buckets.len() >= CHUNK_ROWS.max(64 * routing.buckets()) || held_bytes >= chunk_bytes as u64 {
             writer.flush(sink)?;
@@ -68,7 +67,7 @@ impl Writer<'_> {
         }
         let column = |index: usize| -> Result<ArrayRef> {
             let whole = concat(&batches.iter().map(|batch| batch.column(index).as_ref()).collect::<Vec<_>>())?;
-            Ok(compact(if is_unmoved { whole } else { take(&whole, &order, None)? }))
+            Ok(if is_unmoved { whole } else { take(&whole, &order, None)? })
         };
         let columns = (0..self.schema.fields().len()).map(column).collect::<Result<Vec<_>>>()?;
         for column in &columns {
@@ -116,6 +115,10 @@ pub fn compact(column: ArrayRef) -> ArrayRef {
         DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
         _ => column,
     }
+}
+
+pub fn batch_bytes(batch: &RecordBatch) -> u64 {
+    batch.columns().iter().map(|column| bytes_of(column, &[0, batch.num_rows() as u32])[0]).sum()
 }
 
 /// The bytes of each run of rows between neighbouring `starts`: at least one a row.

@@ -28,6 +28,7 @@ use self::runs::Runs;
 pub use self::spec::{Edge, Frame, Function, Reducer, Shape, WindowSpec};
 use super::{BATCH_ROWS, batch_of, display_name};
 use crate::Plan;
+use crate::shuffle::batch_bytes;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum WindowStep {
@@ -70,7 +71,7 @@ impl WindowExec {
         let batches = self.inputs[input].execute(0, Arc::clone(context))?;
         // The rows are held twice while they are put in order.
         let reserved = batches
-            .map(|batch| batch.and_then(|batch| memory.try_grow(2 * batch.get_array_memory_size()).map(|()| batch)));
+            .map(|batch| batch.and_then(|batch| memory.try_grow(2 * batch_bytes(&batch) as usize).map(|()| batch)));
         Ok(concat_batches(&self.inputs[input].schema(), &reserved.try_collect::<Vec<_>>().await?)?)
     }
 
