@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ballista_core::config::BALLISTA_JOB_NAME;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{
-    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobStatusParams, KeyValuePair, PartitionLocation,
-    RemoveSessionParams, execute_query_params, execute_query_result, job_status::Status,
+    CancelJobParams, CleanJobDataParams, CreateUpdateSessionParams, ExecuteQueryParams, GetJobStatusParams,
+    KeyValuePair, PartitionLocation, execute_query_params, execute_query_result, job_status::Status,
 };
 use ballista_core::version::insert_version_header;
 use datafusion::arrow::array::{ArrayRef, BinaryArray, RecordBatch, UInt64Array};
@@ -19,6 +20,7 @@ use tokio_util::task::TaskTracker;
 use tonic::transport::Channel;
 
 use crate::fetch::channel;
+use crate::janitor::SIGN_OF_LIFE;
 use crate::wire::{Identity, VERSION, external, unwrap_error};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,6 +32,8 @@ const POLL: Duration = Duration::from_millis(500);
 #[derive(Clone, Debug)]
 pub struct Scheduler {
     url: String,
+    /// Names the query's session and jobs.
+    query: String,
     grpc: SchedulerGrpcClient<Channel>,
     http: reqwest::Client,
     chores: TaskTracker,
@@ -47,6 +51,12 @@ struct Executor {
     host: String,
     port: u16,
     specification: Specification,
+}
+
+#[derive(Deserialize)]
+pub struct ListedJob {
+    pub job_id: String,
+    pub job_name: String,
 }
 
 #[derive(Deserialize)]
@@ -74,7 +84,6 @@ struct TaskProgress {
 #[derive(Debug)]
 pub struct Job {
     pub id: String,
-    session: String,
     is_running: bool,
     scheduler: Scheduler,
 }
@@ -83,7 +92,14 @@ impl Scheduler {
     pub fn new(url: &str, chores: TaskTracker) -> Result<Self> {
         let grpc = SchedulerGrpcClient::new(channel(url.to_owned())?).max_decoding_message_size(usize::MAX);
         let http = reqwest::Client::builder().no_proxy().timeout(REQUEST_TIMEOUT).build().map_err(external)?;
-        Ok(Self { url: url.to_owned(), grpc, http, chores, runtime: tokio::runtime::Handle::current() })
+        Ok(Self {
+            url: url.to_owned(),
+            query: uuid::Uuid::new_v4().to_string(),
+            grpc,
+            http,
+            chores,
+            runtime: tokio::runtime::Handle::current(),
+        })
     }
 
     fn unreachable(&self, error: &dyn std::error::Error) -> DataFusionError {
@@ -95,6 +111,42 @@ impl Scheduler {
         let answer =
             async { self.http.get(format!("{}/api/{path}", self.url)).send().await?.error_for_status()?.json().await };
         answer.await.map_err(|error| self.unreachable(&error))
+    }
+
+    fn settings(&self) -> Vec<KeyValuePair> {
+        let settings = [("ballista.scheduler.max_partitions_per_task", "1"), (BALLISTA_JOB_NAME, &self.query)];
+        settings.map(|(key, value)| KeyValuePair { key: key.to_owned(), value: Some(value.to_owned()) }).into()
+    }
+
+    /// Tells the scheduler's janitor, again and again, that the query's driver lives.
+    pub async fn keep_alive(mut self) {
+        loop {
+            tokio::time::sleep(SIGN_OF_LIFE).await;
+            let mut request = tonic::Request::new(CreateUpdateSessionParams {
+                session_id: self.query.clone(),
+                settings: self.settings(),
+            });
+            insert_version_header(request.metadata_mut());
+            let _ = self.grpc.create_update_session(request).await;
+        }
+    }
+
+    pub async fn jobs(&self) -> Result<Vec<ListedJob>> {
+        self.get("jobs").await
+    }
+
+    /// Deletes a job's files in the background.
+    pub fn clean_up(&self, job_id: String, may_be_running: bool) {
+        let mut grpc = self.grpc.clone();
+        let chore = async move {
+            if may_be_running {
+                let _ = grpc.cancel_job(CancelJobParams { job_id: job_id.clone() }).await;
+                // A task that was just finishing names its file after the cancellation.
+                tokio::time::sleep(POLL / 2).await;
+            }
+            let _ = grpc.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await;
+        };
+        self.chores.spawn_on(chore, &self.runtime);
     }
 
     pub async fn capacity(&self) -> Result<Capacity> {
@@ -144,19 +196,16 @@ impl Scheduler {
 
     /// Ballista can push a job's status, but then names the job only once it has ended.
     async fn submit(mut self, plan: Vec<u8>) -> Result<Job> {
-        let session = uuid::Uuid::new_v4().to_string();
-        let one_each =
-            KeyValuePair { key: "ballista.scheduler.max_partitions_per_task".to_owned(), value: Some("1".to_owned()) };
         let mut request = tonic::Request::new(ExecuteQueryParams {
-            session_id: session.clone(),
-            settings: vec![one_each],
-            operation_id: session.clone(),
+            session_id: self.query.clone(),
+            settings: self.settings(),
+            operation_id: uuid::Uuid::new_v4().to_string(),
             query: Some(execute_query_params::Query::PhysicalPlan(plan)),
         });
         insert_version_header(request.metadata_mut());
         let refusal = match self.grpc.execute_query(request).await.map(|answer| answer.into_inner().result) {
             Ok(Some(execute_query_result::Result::Success(job))) => {
-                return Ok(Job { id: job.job_id, session, is_running: true, scheduler: self });
+                return Ok(Job { id: job.job_id, is_running: true, scheduler: self });
             }
             Ok(other) => format!("{other:?}"),
             Err(status) => status.message().to_owned(),
@@ -225,17 +274,6 @@ pub fn job_plan(tasks: Vec<(usize, Vec<u8>)>) -> Result<Vec<u8>> {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        let (mut grpc, is_running) = (self.scheduler.grpc.clone(), self.is_running);
-        let (job_id, session_id) = (self.id.clone(), self.session.clone());
-        let clean_up = async move {
-            if is_running {
-                grpc.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?;
-                // A task that was just finishing names its file after the cancellation.
-                tokio::time::sleep(POLL / 2).await;
-            }
-            grpc.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await?;
-            grpc.remove_session(RemoveSessionParams { session_id }).await
-        };
-        self.scheduler.chores.spawn_on(async { drop(clean_up.await) }, &self.scheduler.runtime);
+        self.scheduler.clean_up(self.id.clone(), self.is_running);
     }
 }

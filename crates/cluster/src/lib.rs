@@ -6,6 +6,7 @@
 mod codec;
 mod executor;
 mod fetch;
+mod janitor;
 mod jobs;
 mod lineage;
 mod servers;

@@ -10,16 +10,19 @@ use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::task::TaskTracker;
 use unskew_engine::Error;
 use unskew_engine::resources::Resources;
 
 use crate::executor::Engine;
 use crate::fetch::Fetcher;
+use crate::janitor::Janitor;
+use crate::jobs::Scheduler;
 use crate::wire::Identity;
 
 const HEARTBEAT_SECONDS: u64 = 2;
 const EXECUTOR_TIMEOUT_SECONDS: u64 = 12;
-/// Files whose driver was killed before it could clean up are deleted after this long.
+/// Files that outlived both their driver and their scheduler are deleted after this long.
 const ABANDONED_SECONDS: u64 = 7 * 24 * 3600;
 const SCHEDULER_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -46,7 +49,9 @@ fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
 }
 
 pub async fn run_scheduler(bind: SocketAddr) -> Result<(), Error> {
-    let listener = listen(bind)?;
+    let (listener, janitor) = (listen(bind)?, Janitor::default());
+    let own = if bind.ip().is_unspecified() { format!("localhost:{}", bind.port()) } else { bind.to_string() };
+    tokio::spawn(janitor.clone().run(Scheduler::new(&format!("http://{own}"), TaskTracker::new())?));
     let config = SchedulerConfig {
         bind_host: bind.ip().to_string(),
         bind_port: bind.port(),
@@ -57,6 +62,7 @@ pub async fn run_scheduler(bind: SocketAddr) -> Result<(), Error> {
         executor_timeout_seconds: EXECUTOR_TIMEOUT_SECONDS,
         expire_dead_executor_interval_seconds: 1,
         no_executors_grace_period_seconds: EXECUTOR_TIMEOUT_SECONDS,
+        override_session_builder: Some(janitor.session_builder()),
         ..SchedulerConfig::default()
     };
     let failed = |error| Error::Query(format!("the scheduler stopped: {error}"));

@@ -21,6 +21,8 @@ pub use types::type_name;
 pub fn session(mut config: SessionConfig, time_zone: &str) -> SessionStateBuilder {
     let options = config.options_mut();
     options.execution.enable_ansi_mode = true;
+    // Moving struct accesses towards the scan fails on the renamed columns of `table_view`.
+    options.optimizer.enable_leaf_expression_pushdown = false;
     options.execution.time_zone = Some(time_zone.to_owned());
     options.sql_parser.default_null_ordering = "nulls_min".to_owned();
     let planner = Arc::new(planning::Planner { zone: time_zone.into() });

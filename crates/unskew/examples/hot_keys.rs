@@ -1,6 +1,6 @@
 //! Runs a query over the tables in a folder, and names the hot keys that it met.
 //!
-//! `cargo run --release --example hot_keys -- DIR 'SELECT ...'`
+//! `cargo run --example hot_keys -- DIR 'SELECT ...'`
 
 use futures::TryStreamExt;
 

@@ -22,7 +22,7 @@ use datafusion::execution::SessionState;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use unskew_engine::Error;
 use unskew_engine::backend::{Backend, Diverged, Runner};
 use unskew_engine::shuffle::{BlockIndex, Blocks, Report, ShuffleReadExec, TaskOutput};
@@ -59,7 +59,8 @@ impl Cluster {
 impl Backend for Cluster {
     async fn begin(&self, state: Arc<SessionState>) -> Result<Arc<dyn Runner>> {
         let time_zone = state.config_options().execution.time_zone.clone().unwrap_or_default();
-        let query = Lineage::new(&self.url, &self.chores, time_zone)?;
+        let mut query = Lineage::new(&self.url, &self.chores, time_zone)?;
+        query._signs_of_life = Some(AbortOnDropHandle::new(tokio::spawn(query.scheduler.clone().keep_alive())));
         let capacity = query.scheduler.capacity().await?;
         Ok(Arc::new(ClusterRunner { query: Arc::new(query), capacity }))
     }
@@ -107,6 +108,7 @@ struct Lineage {
     /// When a fetch from each executor last failed. All that it had written until then counts as lost.
     failures: Mutex<HashMap<String, Instant>>,
     repairing: tokio::sync::Mutex<()>,
+    _signs_of_life: Option<AbortOnDropHandle<()>>,
     /// Makes `settle` wait until the query's outputs have been dropped, and so have asked for their clean-up.
     _alive: tokio_util::task::task_tracker::TaskTrackerToken,
 }
@@ -177,6 +179,7 @@ impl Lineage {
             fetcher: Fetcher::new(None),
             failures: Mutex::default(),
             repairing: tokio::sync::Mutex::default(),
+            _signs_of_life: None,
             _alive: chores.token(),
         })
     }

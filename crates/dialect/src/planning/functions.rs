@@ -162,6 +162,14 @@ impl Scope<'_> {
         let built = match (name, arguments) {
             ("#cast", [value, target]) => self.cast(value.clone(), &self.type_of(target)?),
             ("#try_cast", [value, target]) => self.convert(value.clone(), &self.type_of(target)?, true),
+            ("#using", [key]) => {
+                let sides = self
+                    .schema
+                    .columns_with_unqualified_name(&constant(name, key)?)
+                    .into_iter()
+                    .filter(|side| side.relation.is_some());
+                self.call("coalesce", sides.map(Expr::Column).collect())
+            }
             ("#between", [value, low, high]) => Ok(compare(value, ">=", low)?.and(compare(value, "<=", high)?)),
             ("coalesce" | "greatest" | "least", [_, ..]) => function(name, self.unify(arguments.to_vec())?),
             ("nvl" | "ifnull", [_, _]) => self.call("coalesce", arguments.to_vec()),

@@ -3,6 +3,7 @@
 mod names;
 mod routing;
 mod tokens;
+mod using;
 
 use std::collections::HashMap;
 

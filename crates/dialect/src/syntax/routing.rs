@@ -65,21 +65,6 @@ impl VisitorMut for Router {
             }
         }
         select.from.iter_mut().for_each(name_left_joins);
-        for view in std::mem::take(&mut select.lateral_views) {
-            let (Some(last), [] | [_]) = (select.from.pop(), &view.lateral_col_alias[..]) else {
-                return flow(plan_err!("LATERAL VIEW needs a table before it, and gives one column"));
-            };
-            let name = Ident::new(view.lateral_view_name.to_string());
-            let relation = TableFactor::Unpivot {
-                table: Box::new(TableFactor::NestedJoin { table_with_joins: Box::new(last), alias: None }),
-                value: view.lateral_view,
-                name: view.lateral_col_alias.into_iter().next().unwrap_or_else(|| "col".into()),
-                columns: Vec::new(),
-                null_inclusion: view.outer.then_some(NullInclusion::IncludeNulls),
-                alias: Some(TableAlias { explicit: true, name, columns: Vec::new(), at: None }),
-            };
-            select.from.push(TableWithJoins { relation, joins: Vec::new() });
-        }
         // This only steers Spark's own partitioning.
         select.distribute_by.clear();
         if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
@@ -100,7 +85,7 @@ impl VisitorMut for Router {
         if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
             keys.iter_mut().for_each(|key| restore_number(&mut key.expr));
         }
-        flow(check_set_operators(&query.body))
+        flow(finish_body(&mut query.body, query.order_by.as_mut()))
     }
 
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<DataFusionError> {
@@ -139,14 +124,36 @@ fn flow(result: Result<()>) -> ControlFlow<DataFusionError> {
     result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
-/// DataFusion plans the ALL forms as semi and anti joins, which do not count duplicates.
-fn check_set_operators(mut body: &SetExpr) -> Result<()> {
-    while let SetExpr::SetOperation { op, set_quantifier, left, right } = body {
-        if *op != SetOperator::Union && *set_quantifier == SetQuantifier::All {
-            return plan_err!("{op} ALL is not supported");
+fn finish_body(body: &mut SetExpr, order: Option<&mut OrderBy>) -> Result<()> {
+    match body {
+        SetExpr::Select(select) => {
+            super::using::rewrite(select, order)?;
+            attach_lateral_views(select)
         }
-        check_set_operators(right)?;
-        body = left;
+        // DataFusion plans these as semi and anti joins, which do not count duplicates.
+        SetExpr::SetOperation { op, set_quantifier: SetQuantifier::All, .. } if *op != SetOperator::Union => {
+            plan_err!("{op} ALL is not supported")
+        }
+        SetExpr::SetOperation { left, right, .. } => finish_body(left, None).and(finish_body(right, None)),
+        _ => Ok(()),
+    }
+}
+
+fn attach_lateral_views(select: &mut Select) -> Result<()> {
+    for view in std::mem::take(&mut select.lateral_views) {
+        let (Some(last), [] | [_]) = (select.from.pop(), &view.lateral_col_alias[..]) else {
+            return plan_err!("LATERAL VIEW needs a table before it, and gives one column");
+        };
+        let name = Ident::new(view.lateral_view_name.to_string());
+        let relation = TableFactor::Unpivot {
+            table: Box::new(TableFactor::NestedJoin { table_with_joins: Box::new(last), alias: None }),
+            value: view.lateral_view,
+            name: view.lateral_col_alias.into_iter().next().unwrap_or_else(|| "col".into()),
+            columns: Vec::new(),
+            null_inclusion: view.outer.then_some(NullInclusion::IncludeNulls),
+            alias: Some(TableAlias { explicit: true, name, columns: Vec::new(), at: None }),
+        };
+        select.from.push(TableWithJoins { relation, joins: Vec::new() });
     }
     Ok(())
 }
@@ -250,7 +257,7 @@ fn operator(name: &str, operand: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(operand), op: BinaryOperator::Custom(name.to_owned()), right: Box::new(null()) }
 }
 
-fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+pub fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
     let carrier = Function {
         name: ObjectName::from(vec![Ident::new(ARGUMENTS)]),
@@ -281,6 +288,11 @@ fn restore_frame(spec: &mut WindowSpec) {
     {
         if let WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset)) = bound {
             restore_number(offset);
+            if let Expr::Interval(interval) = &mut **offset
+                && let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) = &*interval.value
+            {
+                *interval.value = Expr::value(Value::SingleQuotedString(digits.clone()));
+            }
         }
     }
 }

@@ -152,22 +152,27 @@ fn long_integer(cell: &str) -> Option<i128> {
     cell.parse().ok().filter(|number: &i128| number.unsigned_abs() < 10u128.pow(38))
 }
 
+/// `comma` marks the decimals. The other mark, or a space, may group thousands.
 fn double(cell: &str, comma: bool) -> Option<f64> {
-    match comma {
-        false => cell.parse().ok(),
-        true if cell.contains('.') => None,
-        true => cell.replace(',', ".").parse().ok(),
+    if let (false, Ok(plain)) = (comma, cell.parse()) {
+        return Some(plain);
     }
+    let (whole, fraction) = cell.split_once(if comma { ',' } else { '.' }).unwrap_or((cell, "0"));
+    let groups: Vec<&str> = whole.split([if comma { '.' } else { ',' }, '\u{a0}', '\u{202f}']).collect();
+    let is_grouped = groups[0].trim_start_matches('-').len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
+    format!("{}.{fraction}", groups.concat()).parse().ok().filter(|_| groups.len() == 1 || is_grouped)
 }
 
 fn date(cell: &str, order: DateOrder) -> Option<NaiveDate> {
-    let mut parts = cell.splitn(3, ['-', '/', '.']);
+    let mut parts = cell.splitn(3, ['-', '/', '.', ' ']);
     let (year, month, day) = match (order, parts.next()?, parts.next()?, parts.next()?) {
         (DateOrder::Ymd, year, month, day)
         | (DateOrder::Dmy, day, month, year)
         | (DateOrder::Mdy, month, day, year) => (year, month, day),
     };
-    let month = month.parse().ok().or_else(|| Some(month.parse::<chrono::Month>().ok()?.number_from_month()))?;
+    // Numbers with spaces between them are no date.
+    let numbered = month.parse().ok().filter(|_| !cell.contains(' '));
+    let month = numbered.or_else(|| Some(month.parse::<chrono::Month>().ok()?.number_from_month()))?;
     NaiveDate::from_ymd_opt(year.parse().ok().filter(|_| year.len() == 4)?, month, day.parse().ok()?)
 }
 

@@ -21,8 +21,8 @@ pub struct Evidence {
     candidates: Vec<Kind>,
     example: Option<String>,
     marker: Option<&'static str>,
-    /// Whether every comma could as well group thousands, as in `1,250`.
-    commas_may_group: bool,
+    /// A cell with a comma, which in `1,250` may mark decimals or thousands.
+    with_comma: Option<String>,
     /// Whether a date was seen that reads differently with its day and month exchanged.
     order_matters: bool,
 }
@@ -37,8 +37,8 @@ impl Evidence {
             _ => true,
         };
         let candidates = Kind::INFERRED.into_iter().filter(is_allowed).collect();
-        let commas_may_group = options.decimal_comma.is_none();
-        Self { name: name.to_owned(), candidates, example: None, marker: None, commas_may_group, order_matters: false }
+
+        Self { name: name.to_owned(), candidates, example: None, marker: None, with_comma: None, order_matters: false }
     }
 
     pub fn observe(&mut self, cell: &str, options: &Options) {
@@ -51,7 +51,9 @@ impl Evidence {
             return;
         }
         self.candidates.retain(|kind| kind.accepts(cell));
-        self.commas_may_group &= cell.split_once(',').is_none_or(|(_, after)| after.len() == 3);
+        if self.with_comma.is_none() && cell.contains(',') {
+            self.with_comma = Some(cell.to_owned());
+        }
         // Day-first is the only custom that writes dates with dots.
         self.order_matters |= !cell.split(' ').next().is_some_and(|date| date.contains('.'));
         self.example.get_or_insert_with(|| cell.to_owned());
@@ -68,9 +70,14 @@ impl Evidence {
         let kind = fitting.next().copied().filter(|_| self.example.is_some()).or(forced).unwrap_or(Kind::Text);
         let example = self.example.as_deref().unwrap_or_default();
         let ambiguity = match kind {
-            Kind::Double { comma: true } if self.commas_may_group => Some(format!(
-                "the comma in `{example}` may mark decimals or thousands; add ?decimal=, or ?decimal=. to the table's path"
-            )),
+            Kind::Double { comma: false }
+                if let Some(example) = &self.with_comma
+                    && self.candidates.contains(&Kind::Double { comma: true }) =>
+            {
+                Some(format!(
+                    "the comma in `{example}` may mark decimals or thousands; add ?decimal=, or ?decimal=. to the table's path"
+                ))
+            }
             Kind::Date(DateOrder::Dmy) | Kind::Timestamp(DateOrder::Dmy)
                 if self.order_matters && self.candidates.contains(&Kind::Timestamp(DateOrder::Mdy)) =>
             {

@@ -16,6 +16,8 @@ pub const NOT_UTF8: &str = "the text is not UTF-8; save the file again as UTF-8"
 pub struct Layout {
     pub separator: u8,
     escape: Option<u8>,
+    /// Whether the header has a space after each separator, so that those in the rows are no part of their values.
+    pub is_padded: bool,
     /// The bytes before the first row.
     pub data_start: usize,
     pub names: Vec<String>,
@@ -31,7 +33,8 @@ impl Layout {
         // Spark writes a quote inside quotes as \" where others double it. `\",` alone is a path that ends a field.
         let escapes_quotes = body.windows(3).any(|w| w.starts_with(b"\\\"") && !b",;\t|\r\n".contains(&w[2]));
         let escape = options.escape.or(escapes_quotes.then_some(b'\\')).filter(|escape| *escape != b'"');
-        let candidate = |separator| Layout { separator, escape, data_start: start, names: Vec::new() };
+        let candidate =
+            |separator| Layout { separator, escape, is_padded: false, data_start: start, names: Vec::new() };
         let mut layout = match options.separator {
             Some(separator) => candidate(separator),
             None => {
@@ -49,7 +52,16 @@ impl Layout {
             options.skip.is_none() && width > 1 && (record.iter().skip(1).all(<[u8]>::is_empty) || is_blank(record))
         };
         let Some(first) = records.iter().position(|record| !is_title(record)) else { return Ok(layout) };
-        let cells: Vec<_> = records[first].iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect();
+        layout.is_padded = width > 1 && records[first].iter().skip(1).all(|cell| cell.starts_with(b" "));
+        let mut cells: Vec<_> =
+            records[first].iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect();
+        // A separator at the end of every line makes no column.
+        if width > 1
+            && records[first..].iter().all(|record| record.get(width - 1).is_some_and(<[u8]>::is_empty))
+            && options.header != Some(false)
+        {
+            cells.pop();
+        }
         let offset = |record: &ByteRecord| record.position().map_or(0, |position| position.byte() as usize);
         let is_value = |cell: &&String| Kind::INFERRED.iter().any(|kind| kind.accepts(cell));
         if let (None, Some(value)) = (options.header, cells.iter().find(is_value)) {

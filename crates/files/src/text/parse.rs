@@ -162,7 +162,7 @@ impl Cells {
                 return Err(format!("the row `{row}` has {found} fields where the header has {width}; {settle}"));
             }
             for cell in record.iter().take(width) {
-                text.extend_from_slice(cell);
+                text.extend_from_slice(if layout.is_padded { cell.trim_ascii() } else { cell });
                 bounds.push(text.len());
             }
         }

@@ -139,6 +139,22 @@ fn ctrl_c_cancels_the_job_and_frees_the_slot() {
 }
 
 #[test]
+fn a_killed_driver_is_cleaned_up_after_and_a_living_one_is_not() {
+    let start = || {
+        let cluster = Cluster::start(1);
+        let sql = "SELECT count(*) FROM range(100000000000) a JOIN range(9) b ON a.id = b.id";
+        let driver = Process(unskew().args(["sql", sql, "--cluster", &cluster.url]).spawn().unwrap());
+        wait_until("a stage has ended and the next runs", || cluster.files().len() == 2);
+        (cluster, driver)
+    };
+    let ((kept, mut living), (abandoned, killed)) = (start(), start());
+    let files = kept.files();
+    drop(killed);
+    wait_until("the abandoned files are deleted", || abandoned.files().is_empty());
+    assert!(kept.files() == files && living.0.try_wait().unwrap().is_none());
+}
+
+#[test]
 fn a_cluster_that_cannot_run_the_query_is_an_error() {
     let on = |url: &str, status, cause| fails(unskew().args(["sql", "SELECT 1", "--cluster", url]), status, cause);
     on(&format!("http://127.0.0.1:{}", free_port()), 1, "no unskew scheduler answers");

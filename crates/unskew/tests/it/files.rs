@@ -37,13 +37,13 @@ async fn every_way_of_saving_gives_the_clean_rows() {
     let json = r#"{"id":1,"Name":"Zoë","price":1.5,"day":"2024-01-31"}
 
         {"id":2,"day":"2024-02-01"}"#;
-    let saved: [(&str, Vec<u8>); 13] = [
+    let saved: [(&str, Vec<u8>); 14] = [
         ("a.csv", clean.into()),
         ("b.CSV", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into()),
         ("c.tsv", clean.replace(',', "\t").into()),
         ("d.csv", "sep=;\nID;Name;Price;Day\n1;Zoë;1,5;31.01.2024\n;;;\n2;;;01.02.2024".into()),
         ("e.csv", format!("Sales report,,,\n\n{clean}\n,,,\n").into()),
-        ("f.csv", " id | name | price | day \r 1 |Zoë| 1.5 | 1/31/2024\r2|NA|NA|2/1/2024\r".into()),
+        ("f.csv", " id | name | price | day \r 1 | Zoë | 1.5 | 1/31/2024\r2|NA|NA|2/1/2024\r".into()),
         (
             "g.csv",
             "\"id\",\"name\",\"price\",\"day\"\n\"1\",\"Zoë\",\"1.5\",31-Jan-2024\n2,\\N,\\N,1-Feb-2024\n".into(),
@@ -51,6 +51,7 @@ async fn every_way_of_saving_gives_the_clean_rows() {
         ("h.csv.gz", [gzip(&clean[..21]), gzip(&clean[21..])].concat()),
         ("i.jsonl", json.into()),
         ("j.json.gz", gzip(json)),
+        ("n.csv", "id,name,price,day,\n1,Zoë,1.5,31 Jan 2024,\n2,,,1 Feb 2024,\n".into()),
         ("k.txt?format=csv", clean.into()),
         ("l.csv?skip=1&null=-", format!("Sales, by day\n{}", clean.replace(",,,", ",-,-,")).into()),
         ("m [1] é%20.csv", clean.into()),
@@ -110,6 +111,9 @@ async fn what_is_ambiguous_or_damaged_is_named() {
     }
     assert!(query(&bench, "n/*.parquet", "SELECT * FROM db.t").await.unwrap_err().contains("Delta Lake"));
     assert_eq!(query(&bench, "a.csv?dates=dmy", "SELECT month(day) FROM db.t").await.unwrap(), [["2"]]);
+    assert_eq!(query(&bench, "b.csv?decimal=.", "SELECT n FROM db.t").await.unwrap(), [["1250.0"]]);
+    save(&bench, "q.csv", "a;b\n1,234.5;1.234,5\n");
+    assert_eq!(query(&bench, "q.csv", "SELECT a + b FROM db.t").await.unwrap(), [["2469.0"]]);
     assert_eq!(query(&bench, "c.csv?header=false", "SELECT sum(_c1) FROM db.t").await.unwrap(), [["6"]]);
     assert_eq!(query(&bench, "d.csv?infer=all", "SELECT max(n) FROM db.t").await.unwrap(), [["x1"]]);
 }

@@ -64,7 +64,12 @@ impl Driver {
 
     fn routing(&self, join: &Join, side: usize) -> Routing {
         let nulls = match join.null_equality {
-            _ if join.on.is_empty() => return Routing::by(Vec::new(), Placement::Dealt { buckets: DEALT_BUCKETS }),
+            _ if join.on.is_empty() => {
+                return Routing::by(
+                    Vec::new(),
+                    Placement::Dealt { buckets: DEALT_BUCKETS.min(self.tuning.partitions) },
+                );
+            }
             NullEquality::NullEqualsNull => Nulls::Hashed,
             NullEquality::NullEqualsNothing if join.kind().keeps_unmatched(side) => Nulls::Apart,
             NullEquality::NullEqualsNothing => Nulls::Dropped,

@@ -1,6 +1,6 @@
 //! Measures the driver as it plans for 1,000 slots: 2,000 mappers write 2,000 buckets, and the next stage reads them.
 //!
-//! `cargo run --release --example plan_wide`
+//! `cargo run --release --bin plan_wide`
 
 use std::sync::Arc;
 
@@ -9,9 +9,6 @@ use unskew_cluster::Simulated;
 use unskew_engine::resources::Resources;
 use unskew_engine::{Embedded, Session, Statement};
 use unskew_files::SaveMode;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const WIDTH: usize = 2000;
 const SLOTS: usize = 1000;
