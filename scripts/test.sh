@@ -1,14 +1,11 @@
 #!/usr/bin/env bash
-# Runs all tests, after installing what they need under target/tools. Arguments go to `cargo test`.
+# Runs all tests, after installing what they need.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+scripts/install_tools.sh
 tools=$PWD/target/tools
-if ! cmp -s scripts/requirements.txt "$tools/requirements.txt"; then
-  python3 -m venv "$tools/python"
-  "$tools/python/bin/pip" install --quiet --requirement scripts/requirements.txt
-  "$tools/python/bin/python" scripts/install_s3_server.py "$tools/s3"
-  cp scripts/requirements.txt "$tools/requirements.txt"
-fi
+export PROTOC=$PWD/scripts/protoc PATH=$tools/programs/bin:$PATH
 
-UNSKEW_TEST_SEAWEEDFS=$tools/s3/bin/weed cargo test --workspace --locked "$@"
+cargo test --workspace --all-features --locked
+"$tools/python/bin/pytest" --quiet

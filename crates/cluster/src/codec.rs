@@ -41,6 +41,7 @@ const FETCH_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
+    number: usize,
     time_zone: String,
     folders: Vec<Folder>,
     placement: Placement,
@@ -56,6 +57,7 @@ pub fn encode(task: &Task, time_zone: &str) -> Result<Vec<u8>> {
         parts.push(encode_expr(expr)?);
     }
     let header = Header {
+        number: task.number,
         time_zone: time_zone.to_owned(),
         folders: codec.folders.into_inner().iter().map(|folder| Folder::clone(folder)).collect(),
         placement: placement.clone(),
@@ -82,7 +84,10 @@ pub fn decode<S>(bytes: &[u8], fetcher: Arc<Fetcher>, session: impl Fn(&str) -> 
         Ok(PhysicalSortExpr::new(parts.expr(&plan.schema())?, SortOptions { descending, nulls_first }))
     };
     let order = header.order.into_iter().map(key).collect::<Result<_>>()?;
-    Ok((Task { plan, routing: Arc::new(Routing { keys, order, placement: header.placement }) }, state))
+    Ok((
+        Task { number: header.number, plan, routing: Arc::new(Routing { keys, order, placement: header.placement }) },
+        state,
+    ))
 }
 
 fn encode_expr(expr: &PhysicalExprRef) -> Result<Vec<u8>> {

@@ -12,6 +12,9 @@ pub const VERSION: u32 = 1;
 #[non_exhaustive]
 pub struct Profile {
     pub version: u32,
+    /// The query, where it was given as SQL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sql: Option<String>,
     /// The executed plan, as `--explain` shows it.
     pub plan: String,
     pub wall_ms: f64,
@@ -31,6 +34,9 @@ pub struct Stage {
     /// The main operators, first to last.
     pub name: String,
     pub tasks: Vec<Task>,
+    /// The rows in each partition of the stage's input as it was shuffled, before any was split or merged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partition_rows: Vec<u64>,
     /// The heaviest keys of the stage's input, heaviest first.
     pub hot_keys: Vec<HotKey>,
     pub decisions: Vec<Decision>,
@@ -40,6 +46,8 @@ pub struct Stage {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Task {
+    /// From the start of the query.
+    pub start_ms: f64,
     pub duration_ms: f64,
     /// Rows read from files and from shuffles.
     pub input_rows: u64,
@@ -53,6 +61,10 @@ pub struct Task {
     pub executor: Option<String>,
     /// The part of `shuffle_read_bytes` that came from other executors.
     pub remote_read_bytes: u64,
+    /// A task in a Spark log that failed or was still running.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub unfinished: bool,
 }
 
 /// A key that holds many rows.

@@ -13,9 +13,10 @@ use std::sync::Arc;
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionConfig;
+pub use kernels::{begin_task, cast};
 pub use planning::{plan, table_view};
-pub use syntax::{Query, Statement, parse};
-pub use types::type_name;
+pub use syntax::{Query, Statement, parse, written};
+pub use types::{common as common_type, type_name};
 
 /// A session that speaks the dialect in the given time zone.
 pub fn session(mut config: SessionConfig, time_zone: &str) -> SessionStateBuilder {
@@ -24,6 +25,8 @@ pub fn session(mut config: SessionConfig, time_zone: &str) -> SessionStateBuilde
     // Moving struct accesses towards the scan fails on the renamed columns of `table_view`.
     options.optimizer.enable_leaf_expression_pushdown = false;
     options.execution.time_zone = Some(time_zone.to_owned());
+    // As in Spark, a sorted subquery stays sorted through filters and projections.
+    options.sql_parser.enable_subquery_sort_elimination = false;
     options.sql_parser.default_null_ordering = "nulls_min".to_owned();
     let planner = Arc::new(planning::Planner { zone: time_zone.into() });
     let mut planners = datafusion::execution::SessionStateDefaults::default_expr_planners();
@@ -38,6 +41,11 @@ pub fn session(mut config: SessionConfig, time_zone: &str) -> SessionStateBuilde
         .with_window_functions(datafusion::functions_window::all_default_window_functions())
         .with_higher_order_functions(datafusion::execution::SessionStateDefaults::default_higher_order_functions())
         .with_table_function_list(datafusion::execution::SessionStateDefaults::default_table_functions())
+}
+
+/// Whether a function of this name, in lower case, is an aggregate or window function.
+pub fn is_aggregate(name: &str) -> bool {
+    planning::aggregate_name(name).is_some()
 }
 
 /// Checks the name of a time zone. Without one, this is the machine's zone, as in Spark.

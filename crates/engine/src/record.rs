@@ -1,8 +1,9 @@
 //! What is noted while a query runs: events for a progress display, and the profile.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::UNIX_EPOCH;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use unskew_core::profile::{self, Profile};
 
@@ -21,14 +22,19 @@ pub type Listener = Arc<dyn Fn(Event) + Send + Sync>;
 pub struct Record {
     profile: Mutex<Profile>,
     listener: Listener,
-    started: Instant,
+    started_ms: Mutex<f64>,
+}
+
+/// Milliseconds since 1970, which is the one clock that a driver and its executors share.
+pub fn clock_ms() -> f64 {
+    UNIX_EPOCH.elapsed().map_or(0.0, |time| time.as_secs_f64() * 1000.0)
 }
 
 impl Record {
     pub fn new(settings: std::collections::BTreeMap<String, String>, listener: Listener) -> Self {
         let mut profile = Profile::default();
         (profile.version, profile.settings) = (profile::VERSION, settings);
-        Self { profile: Mutex::new(profile), listener, started: Instant::now() }
+        Self { profile: Mutex::new(profile), listener, started_ms: Mutex::new(clock_ms()) }
     }
 
     pub fn profile(&self) -> Profile {
@@ -38,7 +44,13 @@ impl Record {
     pub fn update(&self, change: impl FnOnce(&mut Profile)) {
         let mut profile = self.profile.lock();
         change(&mut profile);
-        profile.wall_ms = self.started.elapsed().as_secs_f64() * 1000.0;
+        profile.wall_ms = clock_ms() - *self.started_ms.lock();
+    }
+
+    /// Forgets an earlier run of the query.
+    pub fn restart(&self, slots: usize) {
+        *self.started_ms.lock() = clock_ms();
+        self.update(|profile| (profile.slots, profile.stages, profile.plan) = (slots, Vec::new(), String::new()));
     }
 
     /// Numbers a stage. It counts as running until the result is dropped.
@@ -65,6 +77,8 @@ impl RunningStage {
     }
 
     pub fn add(&self, tasks: impl Iterator<Item = profile::Task>) {
+        let origin = *self.record.started_ms.lock();
+        let tasks = tasks.update(|task| task.start_ms = (task.start_ms - origin).max(0.0));
         self.record.update(|profile| profile.stages[self.id as usize].tasks.extend(tasks));
     }
 }

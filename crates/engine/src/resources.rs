@@ -6,11 +6,10 @@ use std::sync::Arc;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use parking_lot::Mutex;
-use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
-use unskew_files::Stores;
+use unskew_files::{Scratch, Stores};
 
 use crate::Error;
 
@@ -22,7 +21,7 @@ const STACK_BYTES: usize = 64 << 20;
 pub struct Resources {
     pub threads: usize,
     memory_limit: u64,
-    pub scratch: TempDir,
+    pub scratch: Scratch,
     pub runtime: Arc<RuntimeEnv>,
     /// One single-threaded runtime for each task that can run, so that no task's duration holds another's work.
     idle: Mutex<Vec<Runtime>>,
@@ -51,9 +50,8 @@ impl Resources {
             )));
         }
         let parent = temp_dir.unwrap_or_else(std::env::temp_dir);
-        let scratch = std::fs::create_dir_all(&parent).and_then(|()| TempDir::with_prefix_in("unskew-", &parent));
-        let scratch =
-            scratch.map_err(|e| exec_datafusion_err!("cannot keep temporary files in {}: {e}", parent.display()))?;
+        let scratch = Scratch::new(&parent, "unskew-")
+            .map_err(|e| exec_datafusion_err!("cannot keep temporary files in {}: {e}", parent.display()))?;
         let runtime = RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(Stores::default()));
         let runtime = runtime.with_temp_file_path(scratch.path()).with_max_temp_directory_size(u64::MAX).build_arc()?;
         let turns = Arc::new(Semaphore::new(threads));

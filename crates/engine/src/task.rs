@@ -15,12 +15,15 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
 
 use crate::Plan;
+use crate::record::clock_ms;
 use crate::shuffle::{self, ChunkSink, Report, Routing};
 
 const MAX_CHUNK_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Task {
+    /// Within its stage.
+    pub number: usize,
     pub plan: Plan,
     pub routing: Arc<Routing>,
 }
@@ -43,7 +46,8 @@ impl Counters {
 impl Task {
     /// Each task has a pool of its own, so that what it can hold does not depend on what runs beside it.
     pub async fn run(self, state: &SessionState, memory_bytes: u64, sink: &mut dyn ChunkSink) -> Result<Report> {
-        let (started, counters) = (Instant::now(), Arc::new(Counters::default()));
+        let (started, start_ms, counters) = (Instant::now(), clock_ms(), Arc::new(Counters::default()));
+        unskew_dialect::begin_task(self.number);
         let pool = Arc::new(FairSpillPool::new(memory_bytes as usize));
         let runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env()).with_memory_pool(pool).build_arc()?;
         let config = state.config().clone().with_extension(Arc::clone(&counters));
@@ -57,7 +61,7 @@ impl Task {
         measured.shuffle_read_bytes = counters.shuffle_bytes.load(Relaxed);
         measured.remote_read_bytes = counters.remote_bytes.load(Relaxed);
         measured.spill_bytes = counters.spill_bytes.load(Relaxed);
-        measured.duration_ms = started.elapsed().as_secs_f64() * 1000.0;
+        (measured.start_ms, measured.duration_ms) = (start_ms, started.elapsed().as_secs_f64() * 1000.0);
         Ok(report)
     }
 }

@@ -5,18 +5,21 @@ mod listing;
 mod location;
 mod parquet;
 mod partitions;
+mod scratch;
 mod stores;
 mod table;
 mod text;
 mod write;
 
-pub use listing::list_tables;
+pub use format::Format;
+pub use listing::{list_folder, list_tables, local_copy};
 pub use location::{read_file, write_file};
-pub use parquet::RowGroup;
+pub use parquet::{Listed, RowGroup};
+pub use scratch::Scratch;
 pub use stores::Stores;
-pub use table::open_table;
-pub use text::{ParseExec, RecordsExec, TextFile};
-pub use write::{Output, Part, SaveMode, TextEncoder, TextFormat, WriteExec};
+pub use table::{open_table, open_with};
+pub use text::{Options, ParseExec, RecordsExec, TextFile};
+pub use write::{Output, Part, PartFormat, SaveMode, TextEncoder, TextFormat, WriteExec};
 
 use arrow::datatypes::SchemaRef;
 use datafusion::physical_expr::EquivalenceProperties;

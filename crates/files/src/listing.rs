@@ -1,5 +1,8 @@
 //! Finds the files of a table, and the tables of a folder.
 
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
 use datafusion::common::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::TryStreamExt;
@@ -96,4 +99,31 @@ pub fn table_format(name: &str, pattern: Option<&Pattern>) -> Option<&'static st
         Some((name.split_once(marker).map(|(folder, _)| folder).filter(|f| f.is_empty() || f.ends_with('/'))?, kind))
     })?;
     (folder.is_empty() || pattern.is_none_or(|glob| matches(glob, &format!("{folder}part.parquet")))).then_some(kind)
+}
+
+/// The files directly in a folder.
+pub async fn list_folder(runtime: &RuntimeEnv, folder: &str) -> Result<Vec<String>> {
+    let root = Location::parse(folder)?;
+    let found =
+        root.store(runtime)?.list_with_delimiter(Some(&root.path()?)).await.map_err(|error| about(folder, error))?;
+    Ok(found.objects.iter().map(|file| root.at(file.location.as_ref()).to_string()).collect())
+}
+
+/// The path of a local file or folder, or of a copy in `scratch` of a remote one.
+pub async fn local_copy(runtime: &RuntimeEnv, source: &str, scratch: &Path) -> Result<PathBuf> {
+    let location = Location::parse(source)?;
+    if location.local().is_some() {
+        return Ok(source.trim_start_matches("file://").into());
+    }
+    let Listing { root, files } = list_files(runtime, source).await?;
+    let (store, copy) = (root.store(runtime)?, scratch.join(root.path()?.filename().unwrap_or("bucket")));
+    for file in files {
+        let path: PathBuf = copy.join(relative(&root, &file)).components().collect();
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let (mut target, mut chunks) = (std::fs::File::create(path)?, store.get(&file.location).await?.into_stream());
+        while let Some(chunk) = chunks.try_next().await? {
+            target.write_all(&chunk)?;
+        }
+    }
+    Ok(copy)
 }

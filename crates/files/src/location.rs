@@ -22,7 +22,7 @@ pub struct Location {
 
 impl Location {
     pub fn parse(text: &str) -> Result<Self> {
-        let text = text.strip_prefix(LOCAL).unwrap_or(text);
+        let text = text.strip_prefix(LOCAL).or(text.strip_prefix("file:")).unwrap_or(text);
         if let Some((scheme, rest)) = text.split_once("://") {
             let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
             let path = Path::parse(key).map_err(|error| about(text, error))?;
@@ -76,6 +76,13 @@ impl std::fmt::Display for Location {
 /// An error that names the file which it concerns.
 pub fn about(file: impl std::fmt::Display, cause: impl std::fmt::Display) -> DataFusionError {
     exec_datafusion_err!("{file}: {}", cause.to_string().trim_start_matches("Execution error: "))
+}
+
+pub fn unreadable(file: &Location, error: object_store::Error) -> DataFusionError {
+    match error {
+        object_store::Error::Precondition { .. } => about(file, "the file changed after it was opened"),
+        error => about(file, error),
+    }
 }
 
 /// Reads a small file whole.

@@ -11,12 +11,15 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::parquet::file::metadata::RowGroupMetaData;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{GetOptions, ObjectMeta};
+use serde::{Deserialize, Serialize};
 
 use crate::listing::Listing;
-use crate::location::about;
+use crate::location::{Location, about, unreadable};
 use crate::partitions::Partitions;
 
 pub const FILES_AT_ONCE: usize = 32;
@@ -27,6 +30,26 @@ pub struct RowGroup {
     pub start: i64,
     pub rows: u64,
     pub bytes: u64,
+}
+
+/// A file as it was listed. Each file of a scan carries one as an extension.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    pub location: Location,
+    e_tag: Option<String>,
+}
+
+impl Listed {
+    fn new(listing: &Listing, file: &ObjectMeta) -> Self {
+        Self { location: listing.root.at(file.location.clone()), e_tag: file.e_tag.clone() }
+    }
+
+    /// A footer describes one version of a file, and would find other rows in another without noticing.
+    pub async fn check(&self, runtime: &RuntimeEnv) -> Result<()> {
+        let options = GetOptions { if_match: self.e_tag.clone(), head: true, ..GetOptions::default() };
+        let found = self.location.store(runtime)?.get_opts(&self.location.path()?, options).await;
+        found.map(drop).map_err(|error| unreadable(&self.location, error))
+    }
 }
 
 fn format() -> ParquetFormat {
@@ -77,7 +100,11 @@ pub async fn scan(
         let file = &listing.files[index];
         let cache = state.runtime_env().cache_manager.get_file_metadata_cache();
         let footer = DFParquetMetadata::new(store, file).with_file_metadata_cache(Some(cache)).fetch_metadata().await;
-        let footer = footer.map_err(|error| about(listing.root.at(file.location.clone()), error))?;
+        let listed = Listed::new(listing, file);
+        if footer.is_err() {
+            listed.check(state.runtime_env()).await?;
+        }
+        let footer = footer.map_err(|error| about(&listed.location, error))?;
         let group = |group: &RowGroupMetaData| {
             let start =
                 group.columns().first().map_or(0, |c| c.dictionary_page_offset().unwrap_or(c.data_page_offset()));
@@ -85,7 +112,7 @@ pub async fn scan(
         };
         let groups: Vec<RowGroup> = footer.row_groups().iter().map(group).collect();
         let file = PartitionedFile::from(file.clone()).with_partition_values(partitions.values(index)?);
-        Result::<PartitionedFile>::Ok(file.with_extension(groups))
+        Result::<PartitionedFile>::Ok(file.with_extension(groups).with_extension(listed))
     });
     let config = FileScanConfigBuilder::new(listing.root.store_url()?, format().file_source(schema))
         .with_file_group(FileGroup::new(files.buffered(FILES_AT_ONCE).try_collect().await?))

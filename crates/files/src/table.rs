@@ -20,13 +20,17 @@ use crate::text::{Options, TextTable};
 /// Opens a file, folder or glob, which may end in options such as `?sep=;&header=false`.
 pub async fn open_table(state: &dyn Session, source: &str) -> Result<Arc<dyn TableProvider>> {
     let (path, options) = Options::split(source).map_err(|cause| about(source, cause))?;
+    open_with(state, path, &options).await
+}
+
+pub async fn open_with(state: &dyn Session, path: &str, options: &Options) -> Result<Arc<dyn TableProvider>> {
     let listing = list_files(state.runtime_env(), path).await?;
     let format = options.format.map_or_else(|| common_format(&listing), Ok)?;
     let partitions = Partitions::discover(&listing.root, &listing.files)?;
     let (stored, text) = match format {
         Format::Parquet => (parquet::schema(state, &listing).await?, None),
         _ => {
-            let table = TextTable::open(state.runtime_env(), &listing, format, &options).await?;
+            let table = TextTable::open(state.runtime_env(), &listing, format, options).await?;
             (table.schema(), Some(table))
         }
     };

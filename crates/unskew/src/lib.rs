@@ -112,9 +112,17 @@ impl Session {
 
     /// Plans one statement that has rows.
     pub async fn sql(&mut self, text: &str) -> Result<Query, Error> {
-        let refusal = || Error::Query("expected one statement that has rows; others go to `execute`".to_owned());
-        let [statement] = <[Statement; 1]>::try_from(Statement::parse(text)?).map_err(|_| refusal())?;
-        self.execute(statement).await?.ok_or_else(refusal)
+        self.engine.sql(text).await
+    }
+
+    #[doc(hidden)]
+    pub fn scratch(&self) -> &std::path::Path {
+        self.resources.scratch.path()
+    }
+
+    #[doc(hidden)]
+    pub fn engine(&mut self) -> &mut unskew_engine::Session {
+        &mut self.engine
     }
 
     /// Carries out a command such as `SET`, or plans a statement that has rows.

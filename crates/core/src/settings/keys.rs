@@ -106,3 +106,22 @@ keys! {
         "spark.sql.adaptive.logLevel", Kind::Text, Some("debug");
     }
 }
+
+/// Keys that change Spark's answers, and the one value under which ours are the same.
+pub const FIXED: &[(&str, &str)] = &[
+    ("spark.sql.ansi.enabled", "true"),
+    ("spark.sql.ansi.doubleQuotedIdentifiers", "false"),
+    ("spark.sql.caseSensitive", "false"),
+    ("spark.sql.decimalOperations.allowPrecisionLoss", "true"),
+    ("spark.sql.files.ignoreCorruptFiles", "false"),
+    ("spark.sql.files.ignoreMissingFiles", "false"),
+    ("spark.sql.groupByOrdinal", "true"),
+    ("spark.sql.legacy.timeParserPolicy", "corrected"),
+    ("spark.sql.mapKeyDedupPolicy", "exception"),
+    ("spark.sql.orderByOrdinal", "true"),
+    ("spark.sql.parquet.binaryAsString", "false"),
+    ("spark.sql.parser.escapedStringLiterals", "false"),
+    ("spark.sql.retainGroupColumns", "true"),
+    ("spark.sql.sources.partitionColumnTypeInference.enabled", "true"),
+    ("spark.sql.timestampType", "timestamp_ltz"),
+];

@@ -34,7 +34,24 @@ impl Settings {
             known.kind.parse(value).map_err(invalid)?;
         }
         self.given.insert(key.to_owned(), value.to_owned());
-        Ok(if known.is_some() { None } else { misspelling(key) })
+        Ok(if known.is_some() { None } else { Self::unheeded(key, value).or_else(|| misspelling(key)) })
+    }
+
+    /// A warning, if Spark's answers would change under this setting and ours do not.
+    pub fn unheeded(key: &str, value: &str) -> Option<String> {
+        let usual = keys::FIXED.iter().find(|(name, _)| *name == key).map(|(_, usual)| *usual);
+        let differs =
+            usual.map_or(key.starts_with("spark.sql.legacy."), |usual| !usual.eq_ignore_ascii_case(value.trim()));
+        differs.then(|| format!("{key}={value} is not supported; answers follow Spark 4's default"))
+    }
+
+    /// Every key that was set, with those that only Spark knows.
+    pub fn given(&self) -> &BTreeMap<String, String> {
+        &self.given
+    }
+
+    pub fn knows(key: &str) -> bool {
+        find(key).is_some()
     }
 
     /// Forgets one key, or all of them.
@@ -56,6 +73,13 @@ impl Settings {
         self.get(keys::TIME_ZONE.name).map(str::trim)
     }
 
+    /// How many partitions Spark's shuffles have.
+    pub fn spark_partitions(&self) -> usize {
+        let initial =
+            self.whole(keys::INITIAL_PARTITIONS).filter(|_| self.flag(keys::ADAPTIVE) && self.flag(keys::COALESCE));
+        initial.or(self.whole(keys::SHUFFLE_PARTITIONS)).unwrap_or(1) as usize
+    }
+
     /// The values that the rules read. `available_slots` is what the backend has.
     pub fn tuning(&self, available_slots: usize) -> Tuning {
         let adaptive = self.flag(keys::ADAPTIVE);
@@ -63,9 +87,9 @@ impl Settings {
         let coalesce = adaptive && self.flag(keys::COALESCE);
         let slots = self.whole(keys::SLOTS).map_or(available_slots, |slots| slots as usize).max(1);
         let size = |key| self.whole(key).map(|bytes| bytes.max(0) as u64);
-        let initial = size(keys::INITIAL_PARTITIONS).filter(|_| coalesce);
-        let mut partitions = initial.or(size(keys::SHUFFLE_PARTITIONS)).unwrap_or(1) as usize;
-        if balance && initial.is_none() && !self.given.contains_key(keys::SHUFFLE_PARTITIONS.name) {
+        let mut partitions = self.spark_partitions();
+        let is_given = |key: Key| self.given.contains_key(key.name);
+        if balance && !(coalesce && is_given(keys::INITIAL_PARTITIONS)) && !is_given(keys::SHUFFLE_PARTITIONS) {
             partitions = partitions.max(slots * crate::rules::PIECES_PER_SLOT);
         }
         let broadcast = self.whole(keys::ADAPTIVE_BROADCAST).filter(|_| adaptive).or(self.whole(keys::BROADCAST));

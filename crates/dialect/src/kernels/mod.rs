@@ -5,6 +5,8 @@
 mod arithmetic;
 mod cast;
 mod floats;
+mod murmur;
+mod random;
 mod text;
 mod time;
 
@@ -19,6 +21,7 @@ use datafusion::logical_expr::{
 };
 
 pub use self::cast::{can_cast, cast};
+pub use self::random::begin_task;
 pub use self::time::strftime;
 
 type Compute = fn(&Inputs) -> Result<ArrayRef>;
@@ -39,6 +42,7 @@ const KERNELS: &[(&str, Compute)] = &[
     ("ansi_months_between", time::months_between),
     ("ansi_round", floats::round),
     ("ansi_ordinal", floats::ordinal),
+    ("ansi_hash", murmur::hash),
     ("ansi_initcap", text::initcap),
     ("ansi_split", text::split),
     ("ansi_regexp_extract", text::regexp_extract),
@@ -49,7 +53,8 @@ const KERNELS: &[(&str, Compute)] = &[
 
 pub fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
     let signature = || Signature::variadic_any(Volatility::Immutable);
-    (0..KERNELS.len()).map(move |index| Arc::new(Kernel { index, signature: signature() }.into()))
+    let kernels = (0..KERNELS.len()).map(move |index| Arc::new(Kernel { index, signature: signature() }.into()));
+    kernels.chain([Arc::new(random::Random::default().into())])
 }
 
 pub struct Inputs {

@@ -132,6 +132,12 @@ impl Scope<'_> {
                 Expr::Literal(..) => call.with(vec![value.clone(), offset.clone(), self.cast(default.clone(), &of)?]),
                 _ => plan_err!("the default of {name} must be a literal"),
             },
+            ("percentile", [_, _, frequency], _) if constant(name, frequency)? == "1" => {
+                call.with(all_as(&Float64)?[..2].to_vec())
+            }
+            ("nth_value", [value, position, ignore], _) if constant(name, ignore)? == "false" => {
+                call.with(vec![value.clone(), position.clone()])
+            }
             ("sum" | "avg" | "mean" | "median" | "percentile" | "percentile_cont" | "corr", ..) => {
                 call.with(all_as(&Float64)?)
             }

@@ -1,7 +1,9 @@
 //! Spark's scalar functions. A function that is not listed here is an error, never DataFusion's namesake.
 
+use std::hash::{BuildHasher, RandomState};
+
 use arrow::datatypes::DataType::{self, *};
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::expr::Unnest;
 use datafusion::logical_expr::{Case, Expr, lit, when};
 
@@ -203,6 +205,11 @@ impl Scope<'_> {
                 Ok(x.clone() * self.cast(lit(-1), &self.type_of(x)?)?)
             }
             ("negative", [_]) => function(name, arguments.to_vec()),
+            ("hash", [_, ..]) => kernel("ansi_hash", arguments.to_vec(), &Int32),
+            ("rand" | "random", []) => function("ansi_rand", vec![lit(RandomState::new().hash_one(0).cast_signed())]),
+            ("rand" | "random", [seed]) => {
+                constant(name, seed).and_then(|_| function("ansi_rand", vec![self.to('l', seed)?]))
+            }
             ("mod", [a, b]) => apply(a, "%", b),
             ("pmod", [a, b]) => {
                 let rest = apply(a, "%", b)?;
@@ -277,6 +284,12 @@ impl Scope<'_> {
                 function(name, vec![self.to('s', text)?, count])
             }
             ("locate" | "position", [needle, text]) => self.call("instr", vec![text.clone(), needle.clone()]),
+            ("locate" | "position", [needle, text, start]) => {
+                let (start, rest) = (self.to('i', start)?, self.call("substring", vec![text.clone(), start.clone()])?);
+                let found = self.call("instr", vec![rest, needle.clone()])?;
+                when(start.clone().gt(lit(0)).and(found.clone().not_eq(lit(0))), found.clone() + start - lit(1))
+                    .otherwise(found * lit(0))
+            }
             ("replace", [text, old]) => self.call(name, vec![text.clone(), old.clone(), lit("")]),
             ("replace", [_, _, _]) => function(name, strings(3)?),
             ("initcap", [_]) => kernel("ansi_initcap", strings(1)?, &Utf8View),
@@ -352,6 +365,9 @@ impl Scope<'_> {
                 let factor = lit(if name == "timestamp_millis" { 1000i64 } else { 1 });
                 Ok(datafusion::prelude::cast(self.binary(self.to('l', count)?, "*", factor)?, self.timestamp()))
             }
+            ("months_between", [end, start, rounded]) if constant(name, rounded)? == "true" => {
+                self.call(name, vec![end.clone(), start.clone()])
+            }
             ("months_between", [end, start]) => {
                 kernel("ansi_months_between", vec![self.to('t', end)?, self.to('t', start)?], &Float64)
             }
@@ -383,14 +399,29 @@ impl Scope<'_> {
                 let index = kernel("ansi_index", vec![self.to('l', index)?, length(list)], &Int64)?;
                 function("array_element", vec![list.clone(), index])
             }
+            ("sequence", [start, stop], first) => {
+                let days = |count| lit(ScalarValue::new_interval_mdn(0, count, 0));
+                let (up, down) = if first == Date32 { (days(1), days(-1)) } else { (lit(1i8), lit(-1i8)) };
+                let step = when(self.binary(start.clone(), "<=", stop.clone())?, up).otherwise(down)?;
+                self.call(name, vec![start.clone(), stop.clone(), step])
+            }
+            ("sequence", [start, stop, step], Date32) if matches!(self.type_of(step)?, DataType::Interval(_)) => {
+                function("generate_series", vec![start.clone(), self.to('d', stop)?, step.clone()])
+            }
+            ("sequence", [_, _, _], first) if first.is_integer() => {
+                let item = self.type_of(&self.call("coalesce", arguments.to_vec())?)?;
+                let series = function(
+                    "generate_series",
+                    arguments.iter().map(|bound| self.to('l', bound)).collect::<Result<_>>()?,
+                )?;
+                Ok(datafusion::prelude::cast(series, DataType::new_list(item, true)))
+            }
             ("array_sort", [list], _) => sorted(list, "ASC", "NULLS LAST"),
             ("sort_array", [list, ascending], _) if constant(name, ascending)? == "false" => {
                 sorted(list, "DESC", "NULLS LAST")
             }
             ("sort_array", [list] | [list, _], _) => sorted(list, "ASC", "NULLS FIRST"),
-            ("explode", [list], List(item)) if !item.data_type().is_nested() => {
-                Ok(Expr::Unnest(Unnest::new(list.clone())))
-            }
+            ("explode", [list], List(_) | LargeList(_)) => Ok(Expr::Unnest(Unnest::new(list.clone()))),
             _ => return Ok(None),
         };
         built.map(Some)

@@ -9,6 +9,8 @@ use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, Relati
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit, when};
 use datafusion::sql::sqlparser::ast::{NullInclusion, TableFactor};
 
+use super::relations::{unify_unions, zone};
+
 #[derive(Debug)]
 pub struct LateralViews;
 
@@ -25,6 +27,10 @@ impl RelationPlanner for LateralViews {
             return plan_err!("UNPIVOT is not supported");
         }
         let input = context.plan(*table)?;
+        if name.value == crate::syntax::TYPED {
+            let typed = unify_unions(input, &zone(context.context_provider().options()))?;
+            return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(typed, None))));
+        }
         let Expr::Unnest(exploded) = context.sql_to_expr(value, input.schema())? else {
             return plan_err!("LATERAL VIEW supports explode only");
         };

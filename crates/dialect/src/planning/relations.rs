@@ -5,38 +5,72 @@ use std::sync::Arc;
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::TimeUnit;
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result, TableReference, plan_err};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
-use super::subqueries;
+use super::{Scope, subqueries};
 use crate::syntax::Query;
-use crate::types::type_name;
+use crate::types::{common, type_name};
 
 pub async fn plan(state: &SessionState, query: &Query) -> Result<LogicalPlan> {
-    let plan = state.statement_to_plan(query.statement()).await?;
-    plan.apply_with_subqueries(check_union)?;
-    subqueries::rewrite(plan, &zone(state))
+    let zone = zone(state.config_options());
+    subqueries::rewrite(unify_unions(state.statement_to_plan(query.statement()).await?, &zone)?, &zone)
 }
 
-/// Spark turns the strings into numbers or dates, and DataFusion the reverse.
-fn check_union(node: &LogicalPlan) -> Result<TreeNodeRecursion> {
-    let LogicalPlan::Union(union) = node else { return Ok(TreeNodeRecursion::Continue) };
-    for index in 0..union.schema.fields().len() {
-        let types = || union.inputs.iter().map(|input| input.schema().field(index).data_type());
-        if let Some(other) = types().find(|other| !other.is_string() && !other.is_null())
-            && types().any(DataType::is_string)
-        {
-            return plan_err!("column {} of a UNION mixes string and {}; cast one side", index + 1, type_name(other));
-        }
+/// Casts the branches of the UNION that gives a plan its columns to Spark's common types.
+pub fn unify_unions(plan: LogicalPlan, zone: &Arc<str>) -> Result<LogicalPlan> {
+    use LogicalPlan::*;
+    let is_renaming = |projection: &datafusion::logical_expr::Projection| {
+        projection.expr.iter().all(|expr| matches!(expr.clone().unalias(), Expr::Column(_)))
+    };
+    match &plan {
+        Union(_) | Distinct(_) | Sort(_) | Limit(_) | SubqueryAlias(_) | Subquery(_) => {}
+        Projection(projection) if is_renaming(projection) => {}
+        _ => return Ok(plan),
     }
-    Ok(TreeNodeRecursion::Continue)
+    let plan = plan.map_children(|input| unify_unions(input, zone).map(Transformed::yes))?.data;
+    let Union(union) = plan else { return plan.recompute_schema() };
+    let mut types = Vec::new();
+    for (index, fallback) in coerce_union_schema(&union.inputs)?.fields().iter().enumerate() {
+        let own: Vec<_> = union.inputs.iter().map(|input| input.schema().field(index).data_type()).collect();
+        types.push(match own.iter().try_fold(Null, |a, b| common(&a, b)) {
+            Some(common) => common,
+            None if own.iter().all(|own| own.is_nested() || own.is_null()) => fallback.data_type().clone(),
+            None => {
+                return plan_err!(
+                    "column {} of a UNION mixes {} and {}; cast one side",
+                    index + 1,
+                    type_name(own[0]),
+                    type_name(own[own.len() - 1])
+                );
+            }
+        });
+    }
+    let typed = |input: Arc<LogicalPlan>| {
+        let (scope, columns) = (Scope { schema: input.schema(), zone }, input.schema().columns());
+        if input.schema().fields().iter().map(|field| field.data_type()).eq(&types) {
+            return Ok(input);
+        }
+        let converted = |(column, to): (Column, &DataType)| {
+            let value = Expr::Column(column.clone());
+            let value = if to.is_nested() { cast(value, to.clone()) } else { scope.cast(value, to)? };
+            Ok(value.alias_qualified(column.relation, column.name))
+        };
+        let columns = columns.into_iter().zip(&types).map(converted).collect::<Result<Vec<_>>>()?;
+        Ok(Arc::new(LogicalPlanBuilder::from(input).project(columns)?.build()?))
+    };
+    Ok(Union(datafusion::logical_expr::Union::try_new_with_loose_types(
+        union.inputs.into_iter().map(typed).collect::<Result<_>>()?,
+    )?))
 }
 
-fn zone(state: &SessionState) -> Arc<str> {
-    state.config_options().execution.time_zone.as_deref().unwrap_or("UTC").into()
+pub fn zone(options: &ConfigOptions) -> Arc<str> {
+    options.execution.time_zone.as_deref().unwrap_or("UTC").into()
 }
 
 /// A table with lower-case column names, and the types that Spark would give its columns.
@@ -53,7 +87,7 @@ pub fn table_view(
         if !names.insert(lower.clone()) {
             return plan_err!("{name} has two columns named {lower}, apart from letter case");
         }
-        let spark_type = spark_type(field.data_type(), &zone(state));
+        let spark_type = spark_type(field.data_type(), &zone(state.config_options()));
         let column = if spark_type == *field.data_type() { column } else { cast(column, spark_type) };
         columns.push(column.alias(lower));
     }

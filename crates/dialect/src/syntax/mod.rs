@@ -3,7 +3,9 @@
 mod names;
 mod routing;
 mod tokens;
+mod unions;
 mod using;
+pub mod written;
 
 use std::collections::HashMap;
 
@@ -16,6 +18,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 pub use self::routing::ARGUMENTS;
 use self::tokens::Spark;
+pub use self::unions::TYPED;
 
 const MAX_SCRIPT_BYTES: usize = 4 << 20;
 const MAX_NESTING: usize = 200;
@@ -26,6 +29,8 @@ pub struct Query {
     pub(crate) tree: Box<ast::Query>,
     /// How the user wrote the names that may reach the result, by their lower-case form.
     pub spellings: HashMap<String, String>,
+    /// The statement as it was written.
+    pub text: String,
 }
 
 #[derive(Clone, Debug)]
@@ -69,13 +74,19 @@ impl Query {
 
 /// Parses every statement, so that a slip in the last is found before the first runs.
 pub fn parse(script: &str) -> Result<Vec<Statement>> {
+    statements(&tokenize(script)?).map(statement).collect()
+}
+
+fn tokenize(script: &str) -> Result<Vec<TokenWithSpan>> {
     if script.len() > MAX_SCRIPT_BYTES {
         return plan_err!("the SQL text is longer than the limit of 4 MiB");
     }
     let mut tokenizer = Tokenizer::new(&Spark, script.trim_start_matches('\u{feff}')).with_unescape(false);
-    let tokens = tokenizer.tokenize_with_location().map_err(|error| syntax_error(error.into()))?;
-    let statements = tokens.split(|token| token.token == Token::SemiColon);
-    statements.filter(|tokens| tokens.iter().any(is_significant)).map(statement).collect()
+    tokenizer.tokenize_with_location().map_err(|error| syntax_error(error.into()))
+}
+
+fn statements(tokens: &[TokenWithSpan]) -> impl Iterator<Item = &[TokenWithSpan]> {
+    tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| tokens.iter().any(is_significant))
 }
 
 fn is_significant(token: &TokenWithSpan) -> bool {
@@ -106,7 +117,11 @@ fn statement(written: &[TokenWithSpan]) -> Result<Statement> {
         parser.expect_token(&Token::EOF).map_err(syntax_error)?;
         let tree =
             Parser::new(&Spark).try_with_sql(&format!("SELECT * FROM {table}")).and_then(|mut p| p.parse_query());
-        return Ok(Statement::Describe(Query { tree: tree.map_err(syntax_error)?, spellings: HashMap::new() }));
+        return Ok(Statement::Describe(Query {
+            tree: tree.map_err(syntax_error)?,
+            spellings: HashMap::new(),
+            text: written::text(written),
+        }));
     }
     let analyze = parser.parse_keyword(Keyword::EXPLAIN).then(|| {
         parser.parse_one_of_keywords(&[Keyword::ANALYZE, Keyword::EXTENDED, Keyword::FORMATTED])
@@ -118,7 +133,10 @@ fn statement(written: &[TokenWithSpan]) -> Result<Statement> {
         routing::check_depth(&tree)?;
         let spellings = names::name_columns(&mut tree, written);
         routing::route(&mut tree)?;
-        Ok(Query { tree, spellings })
+        if written.iter().any(|token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::UNION)) {
+            unions::mark(&mut tree);
+        }
+        Ok(Query { tree, spellings, text: written::text(written) })
     };
     let reference = |name| object_name_to_table_reference(name, true);
     match (parsed, analyze) {

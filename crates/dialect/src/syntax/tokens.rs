@@ -23,7 +23,7 @@ impl Dialect for Spark {
         supports_long_type_as_bigint supports_values_as_table_factor supports_bang_not_operator
         supports_cte_without_as supports_string_literal_backslash_escape supports_string_literal_concatenation
         supports_window_function_null_treatment_arg supports_bitwise_shift_operators
-        supports_parens_around_table_factor supports_struct_literal
+        supports_parens_around_table_factor supports_struct_literal supports_comment_optimizer_hint
     }
 
     fn dialect(&self) -> TypeId {

@@ -6,6 +6,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use unskew_core::profile::{Decision, HotKey};
+use unskew_core::rules::Size;
 
 use crate::Plan;
 use crate::explain::{Outline, label};
@@ -23,6 +24,7 @@ pub struct Fragment {
     pub weight: u64,
     pub outline: Outline,
     pub steps: Vec<&'static str>,
+    pub partition_rows: Vec<u64>,
     pub hot_keys: Vec<HotKey>,
     pub decisions: Vec<Decision>,
 }
@@ -33,7 +35,16 @@ impl Fragment {
         tasks.retain(|pieces| !pieces.is_empty());
         tasks.extend(tasks.is_empty().then(Vec::new));
         let tasks = tasks.into_iter().map(|pieces| SequenceExec::plan(Arc::clone(&schema), pieces)).collect();
-        Self { schema, tasks, weight, outline, steps: Vec::new(), hot_keys: Vec::new(), decisions: Vec::new() }
+        Self {
+            schema,
+            tasks,
+            weight,
+            outline,
+            steps: Vec::new(),
+            partition_rows: Vec::new(),
+            hot_keys: Vec::new(),
+            decisions: Vec::new(),
+        }
     }
 
     /// Puts an operator on top of every task.
@@ -60,6 +71,15 @@ impl Fragment {
         self
     }
 
+    /// Notes the partitions that the tasks were made from. The shuffles have the same layout.
+    pub fn made_from(mut self, shuffles: &[&Shuffle]) -> Self {
+        let buckets = shuffles.iter().map(|shuffle| shuffle.sizes.len()).max().unwrap_or(0);
+        let rows =
+            |bucket| shuffles.iter().filter_map(|shuffle| shuffle.sizes.get(bucket)).map(|size: &Size| size.rows).sum();
+        self.partition_rows = (0..buckets).map(rows).collect();
+        self
+    }
+
     pub fn with_hot_keys(mut self, keys: Vec<HotKey>) -> Self {
         self.hot_keys.extend(keys);
         self.hot_keys.sort_by_key(|key| std::cmp::Reverse(key.rows));
@@ -74,6 +94,7 @@ impl Fragment {
         for part in parts {
             union.outline.inputs.push(part.outline);
             union.steps.extend(part.steps);
+            union.partition_rows.extend(part.partition_rows);
             union = union.decided(part.decisions).with_hot_keys(part.hot_keys);
         }
         union

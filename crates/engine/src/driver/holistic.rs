@@ -86,7 +86,8 @@ impl Driver {
             groups.shuffle.size(groups.shuffle.buckets()).bytes,
             Outline::new(label(&recipe.last), vec![groups.outline.clone()]),
         );
-        let ordinary = Fragment::new(recipe.last.schema(), tasks, weight, outline).step("aggregate");
+        let ordinary =
+            Fragment::new(recipe.last.schema(), tasks, weight, outline).made_from(&[&groups.shuffle]).step("aggregate");
         let ordinary = ordinary.with_hot_keys(groups.shuffle.hot_keys(&groups.shuffle.frequencies()));
         if heavy.is_empty() {
             return Ok(ordinary);

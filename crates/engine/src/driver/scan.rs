@@ -9,7 +9,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::{PIECES_PER_SLOT, Size, fair_share, scan};
-use unskew_files::{ParseExec, RecordsExec, RowGroup, TextFile};
+use unskew_files::{Listed, ParseExec, RecordsExec, RowGroup, TextFile};
 
 use super::{Driver, Fragment};
 use crate::Plan;
@@ -45,10 +45,10 @@ impl Driver {
         let bare = FileScanConfigBuilder::from(config.clone()).with_file_groups(Vec::new());
         let piece = |run: &[(usize, (i64, i64), Size)]| -> Plan {
             let mut file = files[run[0].0].clone().with_range(run[0].1.0, run[run.len() - 1].1.1);
+            let listed = file.extension::<Listed>().cloned();
             file.extensions = Default::default();
-            let name = format!("{}{}", config.object_store_url.as_str().trim_start_matches("file://"), file.path());
             let config = bare.clone().with_file(file);
-            Arc::new(ScanExec::new(DataSourceExec::from_data_source(config.build()), Some(name)))
+            Arc::new(ScanExec::new(DataSourceExec::from_data_source(config.build()), listed))
         };
         let tasks = packing.tasks.into_iter().map(|task| parts[task].chunk_by(|a, b| a.0 == b.0).map(piece).collect());
         let outline = scan_outline("Parquet", files.len(), node.as_ref());

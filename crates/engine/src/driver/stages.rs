@@ -73,9 +73,15 @@ impl Driver {
     fn start(&self, fragment: Fragment, routing: Routing) -> (RunningStage, Vec<Task>) {
         let mut stage = profile::Stage::default();
         stage.name = fragment.steps.iter().dedup().take(4).join(", ");
-        (stage.hot_keys, stage.decisions) = (fragment.hot_keys, fragment.decisions);
+        (stage.partition_rows, stage.hot_keys, stage.decisions) =
+            (fragment.partition_rows, fragment.hot_keys, fragment.decisions);
         let routing = Arc::new(routing);
-        let tasks = fragment.tasks.into_iter().map(|plan| Task { plan, routing: Arc::clone(&routing) }).collect_vec();
+        let tasks = fragment
+            .tasks
+            .into_iter()
+            .enumerate()
+            .map(|(number, plan)| Task { number, plan, routing: Arc::clone(&routing) })
+            .collect_vec();
         (self.record.start_stage(stage, tasks.len()), tasks)
     }
 
@@ -126,7 +132,9 @@ impl Driver {
             vec![input.outline],
         );
         let weight = input.shuffle.size(input.shuffle.buckets()).bytes;
-        Ok(Fragment::new(schema, tasks, weight, Outline::new(label, vec![read])).decided([coalescing]))
+        Ok(Fragment::new(schema, tasks, weight, Outline::new(label, vec![read]))
+            .made_from(&[&input.shuffle])
+            .decided([coalescing]))
     }
 
     pub(super) fn coalescing(&self, partitions: usize, tasks: usize) -> Decision {

@@ -18,14 +18,18 @@ use crate::explain::Outline;
 use crate::shuffle::{Nulls, Placement, Routing, bucket_of};
 
 impl Driver {
-    pub async fn write(&self, rows: Fragment, output: &Output) -> Result<()> {
+    pub async fn write(&self, rows: Fragment, output: &Output, is_one_file: bool) -> Result<()> {
         let column = |index: &usize| Arc::new(Column::new(rows.schema.field(*index).name(), *index)) as PhysicalExprRef;
         let keys = output.partition_by().iter().map(column).collect_vec();
-        let mut rows = if keys.is_empty() { rows } else { self.by_partition(rows, keys).await? };
+        let mut rows = match keys.is_empty() {
+            true if is_one_file => self.exchange(rows, Routing::whole()).await?.gathered(),
+            true => rows,
+            false => self.by_partition(rows, keys).await?,
+        };
         let tasks = std::mem::take(&mut rows.tasks).into_iter().enumerate();
         rows.tasks = tasks.map(|(task, input)| output.writer(input, task)).collect();
         let written: Vec<RecordBatch> =
-            self.stream(rows.map("Write Parquet".to_owned(), Ok)?.step("write")).try_collect().await?;
+            self.stream(rows.map("Write files".to_owned(), Ok)?.step("write")).try_collect().await?;
         let files = written.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten();
         output.commit(files.map(str::to_owned).collect()).await
     }

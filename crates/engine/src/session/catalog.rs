@@ -10,19 +10,21 @@ use itertools::Itertools;
 
 const DEFAULT_DATABASE: &str = "default";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Catalog {
     tables: BTreeMap<String, Table>,
     /// A view hides a table of the same name, as in Spark.
     views: BTreeMap<String, View>,
 }
 
+#[derive(Clone)]
 struct Table {
     /// More than one means that the name is ambiguous.
     sources: Vec<String>,
     opened: Option<Arc<dyn TableProvider>>,
 }
 
+#[derive(Clone)]
 pub struct View {
     pub plan: Arc<dyn TableProvider>,
     pub spellings: HashMap<String, String>,
@@ -57,13 +59,21 @@ impl Catalog {
         Ok(())
     }
 
+    pub fn is_view(&self, name: &str) -> bool {
+        self.views.contains_key(name)
+    }
+
+    pub fn forget_files(&mut self) {
+        self.tables.values_mut().for_each(|table| table.opened = None);
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.tables.keys().chain(self.views.keys()).cloned().sorted().dedup().collect()
     }
 
     /// Makes one table or view known to the planner, and returns how its columns are spelt.
     pub async fn provide(&mut self, state: &SessionState, name: &TableReference) -> Result<HashMap<String, String>> {
-        let names = self.names();
+        let names = if self.views.contains_key(&key(name)) { Vec::new() } else { self.names() };
         let (provider, spellings) = match (self.views.get(&key(name)), self.tables.get_mut(&key(name))) {
             (Some(view), _) => (Arc::clone(&view.plan), view.spellings.clone()),
             (None, Some(Table { sources, opened })) => {
@@ -84,7 +94,10 @@ impl Catalog {
             (None, None) if state.table_functions().contains_key(name.table()) => return Ok(HashMap::new()),
             (None, None) if names.is_empty() => return plan_err!("there is no table {name}, because none was given"),
             (None, None) => {
-                return plan_err!("there is no table {name}; there are {}", names.iter().take(40).join(", "));
+                return plan_err!(
+                    "there is no table {name}; there are {}",
+                    names.iter().filter(|name| !name.starts_with('_')).take(40).join(", ")
+                );
             }
         };
         let defaults = &state.config_options().catalog;

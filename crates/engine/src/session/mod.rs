@@ -2,6 +2,7 @@
 
 mod catalog;
 mod query;
+mod relation;
 mod scalars;
 mod state;
 
@@ -9,19 +10,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema};
-use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::datasource::ViewTable;
+use datafusion::common::{Result, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
-use datafusion::physical_plan::displayable;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
 use futures::TryStreamExt;
 use itertools::Itertools;
 use unskew_core::settings::Settings;
 use unskew_dialect as dialect;
 
-use self::catalog::{Catalog, View};
-pub use self::query::Query;
+use self::catalog::Catalog;
+pub use self::query::{Folder, Query};
+pub use self::relation::Relation;
 pub use self::state::base_state;
 use crate::backend::Backend;
 use crate::error::{Error, describe};
@@ -46,6 +46,7 @@ impl Statement {
     }
 }
 
+#[derive(Clone)]
 pub struct Session {
     runtime: Arc<RuntimeEnv>,
     backend: Arc<dyn Backend>,
@@ -69,6 +70,25 @@ impl Session {
         Ok(())
     }
 
+    pub fn reset(&mut self, key: &str) {
+        self.settings.reset(Some(key));
+    }
+
+    pub fn table_names(&self) -> Vec<String> {
+        self.catalog.names()
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Plans one statement that has rows.
+    pub async fn sql(&mut self, text: &str) -> Result<Query, Error> {
+        let refusal = || Error::Query("expected one statement that has rows; others go to `execute`".to_owned());
+        let [statement] = <[Statement; 1]>::try_from(Statement::parse(text)?).map_err(|_| refusal())?;
+        self.execute(statement).await?.ok_or_else(refusal)
+    }
+
     pub fn add_table(&mut self, name: &str, source: &str) {
         self.catalog.add_table(name, vec![source.to_owned()]);
     }
@@ -84,7 +104,7 @@ impl Session {
     /// Carries out a command, or plans a query.
     pub async fn execute(&mut self, statement: Statement) -> Result<Option<Query>, Error> {
         use dialect::Statement::*;
-        let state = Arc::new(base_state(Arc::clone(&self.runtime), &dialect::time_zone(self.settings.time_zone())?));
+        let state = self.state()?;
         let (names, rows): (&[&str], Vec<Vec<String>>) = match statement.0 {
             Query(query) => return Ok(Some(self.plan(&state, &query).await?)),
             Set { key, value } => return self.set(&key, &value).map(|()| None),
@@ -93,8 +113,11 @@ impl Session {
                 return Ok(None);
             }
             CreateView { name, columns, query, replace } => {
-                let view = self.view(&state, &query, &columns).await?;
-                return Ok(self.catalog.add_view(&name, view, replace).map(|()| None)?);
+                let mut relation = self.resolve(&state, &query).await?;
+                if !columns.is_empty() {
+                    relation = relation.renamed(columns)?;
+                }
+                return Ok(self.catalog.add_view(&name, relation.view()?, replace).map(|()| None)?);
             }
             DropView { name, if_exists } => return Ok(self.catalog.drop_view(&name, if_exists).map(|()| None)?),
             Explain { query, analyze } => {
@@ -118,8 +141,11 @@ impl Session {
         Ok(Some(self.query(&state, text_rows(names.len(), rows)?, names.iter().map(|name| (*name).to_owned()))))
     }
 
-    /// The plan, and the names of its columns as they are to be shown.
-    async fn resolve(&mut self, state: &SessionState, query: &dialect::Query) -> Result<(LogicalPlan, Vec<String>)> {
+    fn state(&self) -> Result<Arc<SessionState>> {
+        Ok(Arc::new(base_state(Arc::clone(&self.runtime), &dialect::time_zone(self.settings.time_zone())?)))
+    }
+
+    async fn resolve(&mut self, state: &SessionState, query: &dialect::Query) -> Result<Relation> {
         let mut spellings = HashMap::new();
         for table in query.tables()? {
             spellings.extend(self.catalog.provide(state, &table).await?);
@@ -127,14 +153,17 @@ impl Session {
         let plan = dialect::plan(state, query).await?;
         let spelt = |name: &String| query.spellings.get(name).or(spellings.get(name)).unwrap_or(name).clone();
         let names = plan.schema().fields().iter().map(|field| spelt(field.name())).collect();
-        Ok((plan, names))
+        Ok(Relation { plan, names })
     }
 
     async fn plan(&mut self, state: &Arc<SessionState>, query: &dialect::Query) -> Result<Query> {
-        let (plan, names) = self.resolve(state, query).await?;
-        // Only the analyzer knows the types of a UNION's columns.
-        let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
-        Ok(self.query(state, plan, names.into_iter()))
+        let relation = self.resolve(state, query).await?;
+        Ok(Query { sql: Some(query.text.clone()), ..self.checked(state, relation)? })
+    }
+
+    fn checked(&self, state: &Arc<SessionState>, relation: Relation) -> Result<Query> {
+        let plan = state.analyzer().execute_and_check(relation.plan, state.config_options(), |_, _| {})?;
+        Ok(self.query(state, plan, relation.names.into_iter()))
     }
 
     fn query(&self, state: &Arc<SessionState>, plan: LogicalPlan, names: impl Iterator<Item = String>) -> Query {
@@ -147,28 +176,12 @@ impl Session {
         Query {
             schema: Arc::new(Schema::new(fields.collect_vec())),
             plan,
+            sql: None,
             state: Arc::clone(state),
             settings: self.settings.clone(),
             backend: Arc::clone(&self.backend),
             record: Arc::new(Record::new(self.settings.changed(), Arc::clone(&self.listener))),
         }
-    }
-
-    async fn view(&mut self, state: &SessionState, query: &dialect::Query, columns: &[String]) -> Result<View> {
-        let (plan, own_names) = self.resolve(state, query).await?;
-        let names = if columns.is_empty() { &own_names[..] } else { columns };
-        if names.len() != own_names.len() {
-            return plan_err!("the view names {} column(s), and its query has {}", names.len(), own_names.len());
-        }
-        let renamed = plan
-            .schema()
-            .columns()
-            .into_iter()
-            .zip(names)
-            .map(|(column, name)| Expr::Column(column).alias(name.to_lowercase()));
-        let plan = LogicalPlanBuilder::from(plan.clone()).project(renamed)?.build()?;
-        let spellings = names.iter().map(|name| (name.to_lowercase(), name.clone())).collect();
-        Ok(View { plan: Arc::new(ViewTable::new(plan, None)), spellings })
     }
 }
 
@@ -177,8 +190,7 @@ async fn explain(query: Query, analyze: bool) -> Result<String, Error> {
         query.rows().try_for_each(|_| async { Ok(()) }).await?;
         return Ok(format!("{}\n{}", query.profile().plan, stage_table(&query.profile())));
     }
-    let plan = query.state.create_physical_plan(&query.plan).await?;
-    Ok(format!("AdaptivePlan isFinalPlan=false\n{}", displayable(plan.as_ref()).indent(false)))
+    query.first_plan().await
 }
 
 fn text_rows(width: usize, rows: Vec<Vec<String>>) -> Result<LogicalPlan> {

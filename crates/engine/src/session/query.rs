@@ -12,7 +12,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use unskew_core::profile::Profile;
 use unskew_core::settings::Settings;
-use unskew_files::{Output, SaveMode};
+use unskew_files::{Output, PartFormat, SaveMode};
 
 use super::scalars;
 use crate::backend::{Backend, Diverged};
@@ -23,10 +23,19 @@ use crate::record::Record;
 
 const MAX_RESTARTS: usize = 3;
 
+/// How a folder is filled.
+#[derive(Default)]
+pub struct Folder {
+    /// Without this, a folder holds Parquet.
+    pub files: Option<PartFormat>,
+    pub is_one_file: bool,
+}
+
 /// A query that has been checked and planned. It runs when its rows are asked for.
 #[derive(Clone)]
 pub struct Query {
     pub(super) plan: LogicalPlan,
+    pub(super) sql: Option<String>,
     pub(super) schema: SchemaRef,
     pub(super) state: Arc<SessionState>,
     pub(super) settings: Settings,
@@ -48,15 +57,26 @@ impl Query {
     /// Runs the query into a file, whose extension gives the format, or else into a folder of Parquet files.
     /// The output appears only once the query has succeeded.
     pub async fn write(&self, path: &str, mode: SaveMode, partition_by: &[String]) -> Result<(), Error> {
-        let output =
-            Output::prepare(Arc::clone(self.state.runtime_env()), path, mode, self.schema(), partition_by).await?;
+        self.write_as(path, mode, partition_by, Folder::default()).await
+    }
+
+    #[doc(hidden)]
+    pub async fn write_as(
+        &self,
+        path: &str,
+        mode: SaveMode,
+        partition_by: &[String],
+        folder: Folder,
+    ) -> Result<(), Error> {
+        let runtime = Arc::clone(self.state.runtime_env());
+        let output = Output::prepare(runtime, path, mode, self.schema(), partition_by, folder.files).await?;
         let written = async {
             if output.is_file() {
                 return output.write_file(Box::pin(RecordBatchStreamAdapter::new(self.schema(), self.batches()))).await;
             }
             with_restarts(|| async {
                 let (driver, rows) = self.last_stage().await?;
-                driver.write(rows, &output).await
+                driver.write(rows, &output, folder.is_one_file).await
             })
             .await
         };
@@ -66,7 +86,19 @@ impl Query {
 
     /// What the query has done so far: everything, once its rows have been read or written.
     pub fn profile(&self) -> Profile {
-        self.record.profile()
+        let mut profile = self.record.profile();
+        profile.sql.clone_from(&self.sql);
+        profile
+    }
+
+    /// The plan before any stage has run.
+    #[doc(hidden)]
+    pub async fn first_plan(&self) -> Result<String, Error> {
+        let plan = self.state.create_physical_plan(&self.plan).await?;
+        Ok(format!(
+            "AdaptivePlan isFinalPlan=false\n{}",
+            datafusion::physical_plan::displayable(plan.as_ref()).indent(false)
+        ))
     }
 
     fn batches(&self) -> BoxStream<'static, Result<RecordBatch>> {
@@ -94,9 +126,7 @@ impl Query {
     async fn last_stage(&self) -> Result<(Driver, Fragment)> {
         let runner = self.backend.begin(Arc::clone(&self.state)).await?;
         let driver = Driver { tuning: self.settings.tuning(runner.slots()), runner, record: Arc::clone(&self.record) };
-        self.record.update(|profile| {
-            (profile.slots, profile.stages, profile.plan) = (driver.tuning.slots, Vec::new(), String::new())
-        });
+        self.record.restart(driver.tuning.slots);
         let plan = scalars::resolve(self.plan.clone(), &self.state, &driver).await?;
         let rows = driver.distribute(&self.state.create_physical_plan(&plan).await?).await?;
         Ok((driver, rows))

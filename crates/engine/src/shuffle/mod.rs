@@ -25,6 +25,7 @@ pub use self::packed::Packed;
 pub use self::reader::{Segment, ShuffleReadExec};
 pub use self::routing::{Nulls, Placement, Routing, bucket_of, encode_order};
 pub use self::sample::Sample;
+pub use self::sample::key_value;
 pub use self::writer::{batch_bytes, sort_by_bucket, write};
 use crate::Plan;
 

@@ -65,7 +65,7 @@ impl Sample {
     }
 }
 
-fn key_value(keys: &[ArrayRef], row: usize) -> Option<serde_json::Value> {
+pub fn key_value(keys: &[ArrayRef], row: usize) -> Option<serde_json::Value> {
     let value = |key: &ArrayRef| {
         let batch = RecordBatch::try_from_iter([("key", Arc::clone(&key.slice(row, 1)))]).ok()?;
         let line = TextEncoder(TextFormat::Json).rows(&batch).ok()?;

@@ -128,7 +128,9 @@ impl Kind {
                 Arc::new(column!(TimestampMicrosecondArray, |cell| instant(cell).map(micros)).with_timezone("UTC"))
             }
             Kind::Text => {
-                let text = |cell: &'a str| Some(cell).filter(|_| !matches!(cell, "" | "\\N") && Some(cell) != null);
+                let text = |cell: &'a str| {
+                    Some(cell).filter(|_| !cell.is_empty() && (forced || cell != "\\N") && Some(cell) != null)
+                };
                 Arc::new(cells.map(text).collect::<StringViewArray>())
             }
         })

@@ -30,6 +30,7 @@ pub struct Evidence {
 impl Evidence {
     pub fn new(name: &str, options: &Options) -> Self {
         let is_allowed = |kind: &Kind| match kind {
+            _ if options.is_literal => false,
             Kind::Double { comma } => options.decimal_comma.is_none_or(|chosen| chosen == *comma),
             Kind::Date(order) | Kind::Timestamp(order) => {
                 *order == DateOrder::Ymd || options.dates.is_none_or(|chosen| chosen == *order)
@@ -85,6 +86,6 @@ impl Evidence {
             }
             _ => None,
         };
-        Column { name: self.name.clone(), kind, forced: forced.is_some(), ambiguity }
+        Column { name: self.name.clone(), kind, forced: forced.is_some() || options.is_literal, ambiguity }
     }
 }

@@ -18,6 +18,8 @@ pub struct Layout {
     escape: Option<u8>,
     /// Whether the header has a space after each separator, so that those in the rows are no part of their values.
     pub is_padded: bool,
+    /// Whether a line of separators alone is a row of NULLs, and not a spreadsheet's empty row.
+    pub keeps_empty_rows: bool,
     /// The bytes before the first row.
     pub data_start: usize,
     pub names: Vec<String>,
@@ -33,8 +35,14 @@ impl Layout {
         // Spark writes a quote inside quotes as \" where others double it. `\",` alone is a path that ends a field.
         let escapes_quotes = body.windows(3).any(|w| w.starts_with(b"\\\"") && !b",;\t|\r\n".contains(&w[2]));
         let escape = options.escape.or(escapes_quotes.then_some(b'\\')).filter(|escape| *escape != b'"');
-        let candidate =
-            |separator| Layout { separator, escape, is_padded: false, data_start: start, names: Vec::new() };
+        let candidate = |separator| Layout {
+            separator,
+            escape,
+            is_padded: false,
+            keeps_empty_rows: options.is_literal,
+            data_start: start,
+            names: Vec::new(),
+        };
         let mut layout = match options.separator {
             Some(separator) => candidate(separator),
             None => {
@@ -49,16 +57,21 @@ impl Layout {
         let records = layout.first_records(body);
         let (width, _) = usual_width(&records);
         let is_title = |record: &ByteRecord| {
-            options.skip.is_none() && width > 1 && (record.iter().skip(1).all(<[u8]>::is_empty) || is_blank(record))
+            options.skip.is_none()
+                && !options.is_literal
+                && width > 1
+                && (record.iter().skip(1).all(<[u8]>::is_empty) || is_blank(record))
         };
         let Some(first) = records.iter().position(|record| !is_title(record)) else { return Ok(layout) };
-        layout.is_padded = width > 1 && records[first].iter().skip(1).all(|cell| cell.starts_with(b" "));
+        layout.is_padded =
+            !options.is_literal && width > 1 && records[first].iter().skip(1).all(|cell| cell.starts_with(b" "));
         let mut cells: Vec<_> =
             records[first].iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect();
         // A separator at the end of every line makes no column.
         if width > 1
             && records[first..].iter().all(|record| record.get(width - 1).is_some_and(<[u8]>::is_empty))
             && options.header != Some(false)
+            && !options.is_literal
         {
             cells.pop();
         }
@@ -95,7 +108,7 @@ impl Layout {
 
     fn first_records(&self, bytes: &[u8]) -> Vec<ByteRecord> {
         let records = self.reader(bytes).into_byte_records().map_while(Result::ok);
-        records.filter(|record| !is_blank(record)).take(RECORDS_EXAMINED).collect()
+        records.filter(|record| self.keeps_empty_rows || !is_blank(record)).take(RECORDS_EXAMINED).collect()
     }
 }
 

@@ -83,10 +83,7 @@ impl TextFile {
     }
 
     fn unreadable(&self, error: object_store::Error) -> DataFusionError {
-        match error {
-            object_store::Error::Precondition { .. } => about(&self.location, "the file changed after it was opened"),
-            error => about(&self.location, error),
-        }
+        crate::location::unreadable(&self.location, error)
     }
 
     fn damaged(&self, error: std::io::Error) -> DataFusionError {
@@ -105,6 +102,9 @@ impl TextTable {
         let files = files.map(|meta| TextFile::examine(runtime, &listing.root, meta, format, options));
         let files: Vec<TextFile> = files.buffered(FILES_AT_ONCE).try_collect().await?;
         let table = match format {
+            Format::Json if let Some(schema) = options.schema.clone() => {
+                Self { reading: Reading { files, columns: Vec::new(), null: None }, schema }
+            }
             Format::Json => Self::json(runtime, files).await?,
             _ => Self::csv(runtime, files, options).await?,
         };

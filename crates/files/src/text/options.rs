@@ -1,5 +1,7 @@
 //! Options written after a table's path, for what a file leaves ambiguous.
 
+use arrow::datatypes::SchemaRef;
+
 use super::cells::{DateOrder, Kind};
 use crate::format::Format;
 
@@ -14,11 +16,15 @@ pub struct Options {
     /// Lines above the header.
     pub skip: Option<usize>,
     pub null: Option<String>,
-    pub dates: Option<DateOrder>,
+    pub(crate) dates: Option<DateOrder>,
     pub decimal_comma: Option<bool>,
     /// Whether types come from every row, not just the first rows.
     pub infer_from_all: bool,
-    pub types: Vec<(String, Kind)>,
+    pub(crate) types: Vec<(String, Kind)>,
+    /// Whether every CSV cell is taken as the text that it is, and nothing is guessed, as in Spark.
+    pub is_literal: bool,
+    /// The columns of a JSON table, in place of those that its records have.
+    pub schema: Option<SchemaRef>,
 }
 
 impl Options {

@@ -153,7 +153,10 @@ impl Cells {
         let mut last_start = 0;
         while reader.read_byte_record(&mut record).map_err(|error| error.to_string())? {
             last_start = record.position().map_or(0, |position| position.byte() as usize);
-            if is_blank(&record) && (width > 1 || !bytes[last_start..].trim_ascii_start().starts_with(b"\"\"")) {
+            if is_blank(&record)
+                && !(layout.keeps_empty_rows && record.len() > 1)
+                && (width > 1 || !bytes[last_start..].trim_ascii_start().starts_with(b"\"\""))
+            {
                 continue;
             }
             if record.len() < width || record.iter().skip(width).any(|extra| !extra.is_empty()) {

@@ -1,6 +1,5 @@
 //! Rows as CSV or JSON text.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
@@ -11,12 +10,21 @@ use arrow::json::WriterBuilder;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::Result;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TextFormat {
     Csv,
     Tsv,
     Json,
+    /// CSV in which `escape` stands before a quote.
+    Delimited {
+        separator: char,
+        escape: char,
+        has_header: bool,
+    },
+    /// JSON without the fields that are NULL.
+    SparseJson,
 }
 
 /// Encodes a result batch by batch.
@@ -26,7 +34,7 @@ pub struct TextEncoder(pub TextFormat);
 impl TextEncoder {
     pub fn header(&self, schema: &Schema) -> Vec<u8> {
         let mut text = String::new();
-        if self.0 != TextFormat::Json {
+        if matches!(self.0, TextFormat::Csv | TextFormat::Tsv | TextFormat::Delimited { has_header: true, .. }) {
             for (index, field) in schema.fields().iter().enumerate() {
                 self.push_cell(&mut text, index, Some(field.name()));
             }
@@ -36,8 +44,10 @@ impl TextEncoder {
     }
 
     pub fn rows(&self, batch: &RecordBatch) -> Result<Vec<u8>> {
-        if self.0 == TextFormat::Json {
-            let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
+        if matches!(self.0, TextFormat::Json | TextFormat::SparseJson) {
+            let builder = WriterBuilder::new()
+                .with_explicit_nulls(self.0 == TextFormat::Json)
+                .with_encoder_factory(Arc::new(NonFinite));
             let mut writer = builder.build::<_, LineDelimited>(Vec::new());
             writer.write(batch)?;
             return Ok(writer.into_inner());
@@ -60,13 +70,21 @@ impl TextEncoder {
     }
 
     fn push_cell(&self, text: &mut String, index: usize, cell: Option<&str>) {
-        let separator = if self.0 == TextFormat::Tsv { '\t' } else { ',' };
+        let (separator, escape) = match self.0 {
+            TextFormat::Delimited { separator, escape, .. } => (separator, escape),
+            TextFormat::Tsv => ('\t', '"'),
+            _ => (',', '"'),
+        };
         if index > 0 {
             text.push(separator);
         }
         match cell {
             Some(cell) if cell.is_empty() || cell.contains([separator, '"', '\n', '\r']) => {
-                let _ = write!(text, "\"{}\"", cell.replace('"', "\"\""));
+                text.push('"');
+                text.extend(
+                    cell.chars().flat_map(|c| (c == '"' || c == escape).then_some(escape).into_iter().chain([c])),
+                );
+                text.push('"');
             }
             cell => text.push_str(cell.unwrap_or_default()),
         }

@@ -1,4 +1,4 @@
-//! Writes a task's rows as Parquet files in a staging folder, and yields their names.
+//! Writes a task's rows as files in a staging folder, and yields their names.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use super::TextFormat;
 use super::file::FileWriter;
 use crate::location::{Location, about};
 use crate::partitions::folder_name;
@@ -25,6 +26,22 @@ pub struct Part {
     /// Rows that agree in these columns must be neighbours in the input.
     pub(super) partition_by: Vec<usize>,
     pub(super) task: usize,
+    pub(super) format: PartFormat,
+}
+
+/// The format of a folder's files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartFormat {
+    /// It gives the compression too, as in `csv.gz`.
+    pub extension: String,
+    /// `None` for Parquet.
+    pub text: Option<TextFormat>,
+}
+
+impl Default for PartFormat {
+    fn default() -> Self {
+        Self { extension: "snappy.parquet".to_owned(), text: None }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -77,9 +94,13 @@ impl Part {
                     finished.close().await.map_err(failed)?;
                 }
                 if open.is_none() {
-                    let name = format!("{folder}part-{:05}-{attempt}-{}.snappy.parquet", self.task, files.len());
+                    let name =
+                        format!("{folder}part-{:05}-{attempt}-{}.{}", self.task, files.len(), self.format.extension);
                     let file = self.staging.join(&name);
-                    open = Some((folder, FileWriter::create(&context.runtime_env(), &file, schema.clone()).await?));
+                    open = Some((
+                        folder,
+                        FileWriter::create(&context.runtime_env(), &file, schema.clone(), self.format.text).await?,
+                    ));
                     files.push(name);
                 }
                 if let Some((_, writer)) = &mut open {

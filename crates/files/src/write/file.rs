@@ -22,10 +22,16 @@ pub enum FileWriter {
 }
 
 impl FileWriter {
-    /// The format follows the name.
-    pub async fn create(runtime: &RuntimeEnv, file: &Location, schema: SchemaRef) -> Result<Self> {
+    /// Without `text`, the format follows the name.
+    pub async fn create(
+        runtime: &RuntimeEnv,
+        file: &Location,
+        schema: SchemaRef,
+        text: Option<TextFormat>,
+    ) -> Result<Self> {
         let sink = BufWriter::new(file.store(runtime)?, file.path()?);
         let encoder = TextEncoder(match Format::of_file(file.as_str()) {
+            _ if let Some(text) = text => text,
             Some(Format::Csv) => TextFormat::Csv,
             Some(Format::Tsv) => TextFormat::Tsv,
             Some(Format::Json) => TextFormat::Json,

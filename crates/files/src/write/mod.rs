@@ -5,6 +5,7 @@ mod exec;
 mod file;
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -16,12 +17,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 pub use self::encode::{TextEncoder, TextFormat};
-pub use self::exec::{Part, WriteExec};
+pub use self::exec::{Part, PartFormat, WriteExec};
 use self::file::FileWriter;
 use crate::format::Format;
 use crate::listing::{is_hidden, relative, table_format};
 use crate::location::{Location, about};
 use crate::parquet::FILES_AT_ONCE;
+use crate::scratch::Scratch;
 
 const SUCCESS: &str = "_SUCCESS";
 
@@ -46,23 +48,28 @@ pub struct Output {
     store: Arc<dyn ObjectStore>,
     target: Location,
     staging: Location,
+    /// The same as `staging`, for output on disk.
+    scratch: Option<Scratch>,
     mode: SaveMode,
     schema: SchemaRef,
     partition_by: Vec<usize>,
     is_file: bool,
+    format: PartFormat,
 }
 
 impl Output {
+    /// With `parts` the output is a folder of such files, whatever its name.
     pub async fn prepare(
         runtime: Arc<RuntimeEnv>,
         path: &str,
         mode: SaveMode,
         schema: SchemaRef,
         partition_by: &[String],
+        parts: Option<PartFormat>,
     ) -> Result<Self> {
         let target = Location::parse(path)?;
         let store = target.store(&runtime)?;
-        let format = Format::of_file(target.as_str());
+        let format = Format::of_file(target.as_str()).filter(|_| parts.is_none());
         let is_folder = path.ends_with('/') || target.local().is_some_and(|local| local.is_dir());
         let is_file = format.is_some() && !is_folder && partition_by.is_empty();
         let names: Vec<String> = schema.fields().iter().map(|field| field.name().to_lowercase()).collect();
@@ -90,12 +97,26 @@ impl Output {
             return Err(about(path, refusal));
         }
         let (parent, name) = target.as_str().rsplit_once('/').unwrap_or(("", target.as_str()));
-        let staging = target.at(parent).join(&format!(".{name}.unskew-{}", uuid::Uuid::new_v4().simple()));
-        let output = Self { runtime, store, target, staging, mode, schema, partition_by, is_file };
+        let (parent, prefix) = (target.at(parent), format!(".{name}.unskew-"));
+        let scratch = target.local().and_then(|local| Some(Scratch::new(local.parent()?, &prefix)));
+        let scratch = scratch.transpose().map_err(|error| about(path, format!("cannot write there: {error}")))?;
+        let staging = match scratch.as_ref().and_then(|scratch| scratch.path().file_name()) {
+            Some(name) => parent.join(&name.to_string_lossy()),
+            None => parent.join(&format!("{prefix}{}", uuid::Uuid::new_v4().simple())),
+        };
+        let output = Self {
+            runtime,
+            store,
+            target,
+            staging,
+            scratch,
+            mode,
+            schema,
+            partition_by,
+            is_file,
+            format: parts.unwrap_or_default(),
+        };
         output.existing().await?;
-        if let Some(local) = output.staging.local() {
-            std::fs::create_dir_all(local).map_err(|error| about(path, format!("cannot write there: {error}")))?;
-        }
         Ok(output)
     }
 
@@ -110,14 +131,20 @@ impl Output {
 
     pub fn writer(&self, input: Arc<dyn ExecutionPlan>, task: usize) -> Arc<dyn ExecutionPlan> {
         let names = self.schema.fields().iter().map(|field| field.name().clone()).collect();
-        let part = Part { staging: self.staging.clone(), names, partition_by: self.partition_by.clone(), task };
+        let part = Part {
+            staging: self.staging.clone(),
+            names,
+            partition_by: self.partition_by.clone(),
+            task,
+            format: self.format.clone(),
+        };
         Arc::new(WriteExec::new(input, part))
     }
 
     pub async fn write_file(&self, mut rows: SendableRecordBatchStream) -> Result<()> {
         let staged = self.staging.join(self.target.as_str().rsplit('/').next().unwrap_or_default());
         let failed = |error| about(&self.target, error);
-        let mut writer = FileWriter::create(&self.runtime, &staged, self.schema.clone()).await.map_err(failed)?;
+        let mut writer = FileWriter::create(&self.runtime, &staged, self.schema.clone(), None).await.map_err(failed)?;
         while let Some(batch) = rows.try_next().await? {
             writer.write(&batch).await.map_err(failed)?;
         }
@@ -131,17 +158,13 @@ impl Output {
         let mut old = self.existing().await?;
         if files.is_empty() && (old.is_empty() || self.mode == SaveMode::Overwrite) {
             // Readers still need the columns.
-            files.push("part-00000-empty.snappy.parquet".to_owned());
-            FileWriter::create(&self.runtime, &self.staging.join(&files[0]), self.schema.clone())
+            files.push(format!("part-00000-empty.{}", self.format.extension));
+            FileWriter::create(&self.runtime, &self.staging.join(&files[0]), self.schema.clone(), self.format.text)
                 .await?
                 .close()
                 .await?;
         }
         let keeps_old = matches!(self.mode, SaveMode::Append | SaveMode::OverwritePartitions) && !old.is_empty();
-        if let (Some(staging), Some(target), false) = (self.staging.local(), self.target.local(), keeps_old) {
-            self.publish(&files, &self.staging.join("_new")).await?;
-            return swap_folder(&staging, &target).map_err(|error| about(&self.target, error));
-        }
         let folder = |name: &str| name.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned();
         let written: HashSet<String> = files.iter().map(|name| folder(name)).collect();
         old.retain(|file| {
@@ -153,8 +176,25 @@ impl Output {
             };
             is_replaced && name != SUCCESS && !files.iter().any(|new| new == name)
         });
-        self.publish(&files, &self.target).await?;
-        self.delete(old).await
+        let (Some(scratch), Some(target)) = (&self.scratch, self.target.local()) else {
+            self.publish(&files, &self.target).await?;
+            return self.delete(old).await;
+        };
+        self.publish(&files, &self.staging.join("_new")).await?;
+        let (staged, replaced) = (scratch.path().join("_new"), scratch.path().join("_old"));
+        let (leaving, coming): (Vec<&str>, Vec<&str>) = match keeps_old {
+            // The marker leaves first and comes last, so that it never vouches for a mixture.
+            true => (
+                [SUCCESS].into_iter().chain(old.iter().map(|file| relative(&self.target, file))).collect(),
+                files.iter().map(String::as_str).chain([SUCCESS]).collect(),
+            ),
+            false => (vec![""], vec![""]),
+        };
+        let within = |folder: &Path, name: &str| folder.join(name).components().collect::<PathBuf>();
+        let leaving = leaving.into_iter().map(|name| (within(&target, name), within(&replaced, name)));
+        let coming = coming.into_iter().map(|name| (within(&staged, name), within(&target, name)));
+        let moves: Vec<_> = leaving.filter(|(from, _)| from.exists()).chain(coming).collect();
+        scratch.move_all(&moves).map_err(|error| about(&self.target, error))
     }
 
     /// Removes what was staged in S3, which cannot wait for a drop.
@@ -196,8 +236,10 @@ impl Output {
                 return refuse(exists);
             } else if let Some(kind) = table_format(name, None) {
                 return refuse(format!("this is {kind} table, which plain Parquet files would corrupt"));
-            } else if is_data && Format::of_file(name) != Some(Format::Parquet) {
-                return refuse(format!("the folder holds {name}, which is not Parquet, so it is left alone"));
+            } else if is_data && Format::of_file(name) != Format::of_file(&format!("part.{}", self.format.extension)) {
+                return refuse(format!(
+                    "the folder holds {name}, which is not of the output's format, so it is left alone"
+                ));
             } else if is_data
                 && self.mode != SaveMode::Overwrite
                 && !folders.map(|(column, _)| column.to_lowercase()).eq(columns.iter().rev().cloned())
@@ -206,21 +248,5 @@ impl Output {
             }
         }
         Ok(files)
-    }
-}
-
-fn swap_folder(staging: &std::path::Path, target: &std::path::Path) -> std::io::Result<()> {
-    let (new, old) = (staging.join("_new"), staging.join("_old"));
-    if target.exists() {
-        std::fs::rename(target, &old)?;
-    }
-    std::fs::rename(new, target).inspect_err(|_| drop(std::fs::rename(&old, target)))
-}
-
-impl Drop for Output {
-    fn drop(&mut self) {
-        if let Some(staging) = self.staging.local() {
-            let _ = std::fs::remove_dir_all(staging);
-        }
     }
 }

@@ -11,9 +11,40 @@ const SQL_EXAMPLES: &str = "Examples:
   unskew sql --data s3://lake/raw --file daily.sql --var day=2024-01-31 \\
       --output s3://lake/daily --partition-by day --mode overwrite-partitions";
 
+const KEYS_EXAMPLES: &str = "Examples:
+  unskew keys events/ --key account_id
+  unskew keys s3://lake/clicks --key 'user_id, to_date(at)' --where \"country = 'FR'\"
+  unskew keys orders.parquet --key customer_id --join customers.csv --join-key id --check";
+
+const DOCTOR_EXAMPLES: &str = "Examples:
+  unskew doctor spark-events/eventlog_v2_app-20240131-0007 --report stall.html
+  unskew doctor after.zip --baseline before.zip";
+
+const SALT_EXAMPLES: &str = "Example:
+  unskew salt --data s3://lake/raw --file daily.sql --conf spark.sql.shuffle.partitions=800 > salted.sql";
+
+const HISTORY_EXAMPLES: &str = "Examples:
+  unskew history runs/ --time-limit 2h --check
+  unskew history runs/ --format prometheus > unskew.prom";
+
+#[cfg(feature = "serve")]
+const SERVE_EXAMPLES: &str = "Example:
+  unskew serve --data ./warehouse &
+  SPARK_REMOTE=sc://localhost:15002 python pipeline.py";
+
+const CLUSTER_EXAMPLES: &str = "Example:
+  unskew scheduler --bind 10.0.0.1:50050
+  unskew executor --scheduler http://10.0.0.1:50050 --bind 10.0.0.2:50051
+  unskew sql --cluster http://10.0.0.1:50050 --data s3://lake/raw --file daily.sql";
+
+const EXAMPLES: &str = "Examples:
+  unskew demo
+  unskew sql --data ./warehouse 'SELECT count(*) FROM orders'
+  unskew doctor spark-events/app-20240131-0007";
+
 /// A SQL engine on which data skew cannot cause a straggler.
 #[derive(Parser)]
-#[command(name = "unskew", version)]
+#[command(name = "unskew", version, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -26,10 +57,31 @@ pub enum Command {
     /// Run Spark SQL over files. Without SQL or --file, on a terminal, open a shell
     #[command(after_help = SQL_EXAMPLES)]
     Sql(Box<Sql>),
+    /// Name a table's hot keys, and say what Spark would do about them
+    #[command(after_help = KEYS_EXAMPLES)]
+    Keys(Box<Keys>),
+    /// Find the stragglers in a Spark event log, say why Spark left them, and prescribe a fix
+    #[command(after_help = DOCTOR_EXAMPLES)]
+    Doctor(Doctor),
+    /// Rewrite Spark SQL so that its hot keys are salted
+    #[command(after_help = SALT_EXAMPLES)]
+    Salt(Box<Salt>),
+    /// Show how the saved runs of each job are moving
+    #[command(after_help = HISTORY_EXAMPLES)]
+    History(History),
+    /// Run PySpark scripts, over Spark Connect
+    #[cfg(feature = "serve")]
+    #[command(after_help = SERVE_EXAMPLES)]
+    Serve(Box<Serve>),
     /// Run a cluster's scheduler
+    #[command(after_help = CLUSTER_EXAMPLES)]
     Scheduler(Scheduler),
     /// Run one of a cluster's executors
+    #[command(after_help = CLUSTER_EXAMPLES)]
     Executor(Executor),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  unskew completions bash > ~/.local/share/bash-completion/completions/unskew")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -37,33 +89,17 @@ pub struct Demo {
     /// Multiply the number of rows
     #[arg(long, default_value_t = 1.0, value_parser = scale)]
     pub scale: f64,
+    /// Where to write the page about the run with skew handling
+    #[arg(long, value_name = "FILE.html", default_value = "unskew-demo.html")]
+    pub report: String,
     #[command(flatten)]
     pub machine: Machine,
 }
 
 #[derive(Args)]
 pub struct Sql {
-    /// Statements, with `;` between them
-    #[arg(conflicts_with = "file")]
-    pub sql: Option<String>,
-    /// Read the statements from a file, or from standard input with `-`
-    #[arg(long, short)]
-    pub file: Option<String>,
-    /// Make each file or folder in DIR a table, named up to its first dot
-    #[arg(long, value_name = "DIR")]
-    pub data: Vec<String>,
-    /// Name a file, folder or glob as a table
-    #[arg(long, value_name = "NAME=PATH", value_parser = pair)]
-    pub table: Vec<(String, String)>,
-    /// Change a setting, under Spark's key or ours
-    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
-    pub conf: Vec<(String, String)>,
-    /// Read settings from this file, and not from spark-defaults.conf in $SPARK_CONF_DIR or $SPARK_HOME/conf
-    #[arg(long, value_name = "FILE")]
-    pub properties_file: Option<String>,
-    /// Replace ${NAME} in the SQL
-    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
-    pub var: Vec<(String, String)>,
+    #[command(flatten)]
+    pub script: Script,
     /// How to print rows
     #[arg(long, value_enum, ignore_case = true, default_value = "table")]
     pub format: Format,
@@ -82,6 +118,190 @@ pub struct Sql {
     /// Write the last query's profile as JSON
     #[arg(long, value_name = "FILE")]
     pub profile: Option<String>,
+    #[command(flatten)]
+    pub records: Records,
+    /// Hide keys and literals in plans, profiles, reports and history
+    #[arg(long)]
+    pub redact_keys: bool,
+    #[command(flatten)]
+    pub setup: Setup,
+}
+
+#[derive(Args)]
+pub struct Keys {
+    /// A file, folder or glob, or the name of a table
+    #[arg(required_unless_present = "sql", conflicts_with = "sql")]
+    pub path: Option<String>,
+    /// Measure the rows of this query
+    #[arg(long)]
+    pub sql: Option<String>,
+    /// Columns or expressions, with commas between them
+    #[arg(long, value_name = "EXPR", required = true)]
+    pub key: Vec<String>,
+    /// Count only the rows for which this holds
+    #[arg(long = "where", value_name = "COND")]
+    pub filter: Option<String>,
+    /// Also measure the join with this file, folder, glob or table
+    #[arg(long, value_name = "PATH")]
+    pub join: Option<String>,
+    /// The joined table's key [default: the same as --key]
+    #[arg(long, value_name = "EXPR", requires = "join")]
+    pub join_key: Vec<String>,
+    /// A row's size in Spark's shuffle [default: estimated from all columns]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    pub row_bytes: Option<f64>,
+    /// Exit with 3 if a hot key has more than --max-share
+    #[arg(long)]
+    pub check: bool,
+    /// The share of a table's rows, or of the join's, that a hot key may have
+    #[arg(long, value_name = "FRACTION", default_value_t = 0.05, value_parser = fraction)]
+    pub max_share: f64,
+    #[arg(long, value_enum, ignore_case = true, default_value = "table")]
+    pub format: Prose,
+    #[command(flatten)]
+    pub records: Records,
+    /// Show names such as key-1a2b3c4d in place of keys
+    #[arg(long)]
+    pub redact_keys: bool,
+    #[command(flatten)]
+    pub variables: Variables,
+    #[command(flatten)]
+    pub setup: Setup,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// An event log: a file, a rolling folder, or a history server's zip
+    pub log: String,
+    /// Compare with the log of an earlier run
+    #[arg(long, value_name = "OLD_LOG")]
+    pub baseline: Option<String>,
+    /// Exit with 3 if skew cost more than --max-lost-seconds
+    #[arg(long)]
+    pub check: bool,
+    /// A task is a straggler from this multiple of the typical one
+    #[arg(long, value_name = "RATIO", default_value_t = 4.0, value_parser = ratio)]
+    pub max_imbalance: f64,
+    /// The time that one straggler may cost
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    pub max_lost_seconds: u32,
+    #[arg(long, value_enum, ignore_case = true, default_value = "table")]
+    pub format: Prose,
+    #[command(flatten)]
+    pub records: Records,
+}
+
+#[derive(Args)]
+pub struct Salt {
+    #[command(flatten)]
+    pub script: Script,
+    #[arg(long, value_enum, ignore_case = true, default_value = "table")]
+    pub format: Prose,
+    #[command(flatten)]
+    pub setup: Setup,
+}
+
+#[derive(Args)]
+pub struct History {
+    /// The folder that was given as --history
+    pub dir: String,
+    /// Show this job alone
+    #[arg(long, value_name = "NAME")]
+    pub job: Option<String>,
+    /// Exit with 3 if a job's latest run is flagged
+    #[arg(long)]
+    pub check: bool,
+    /// Project when a job will take longer than this, such as 90s, 45m or 2h
+    #[arg(long, value_name = "TIME", value_parser = milliseconds)]
+    pub time_limit: Option<f64>,
+    /// Flag a time limit that will be passed within this many days
+    #[arg(long, value_name = "DAYS", default_value_t = 14.0, value_parser = positive)]
+    pub horizon_days: f64,
+    /// Flag a figure from this multiple of its usual level
+    #[arg(long, value_name = "RATIO", default_value_t = 1.5, value_parser = ratio)]
+    pub max_jump: f64,
+    /// Flag a key that was not hot before from this share of the rows
+    #[arg(long, value_name = "FRACTION", default_value_t = 0.05, value_parser = fraction)]
+    pub max_share: f64,
+    #[arg(long, value_enum, ignore_case = true, default_value = "table")]
+    pub format: Trends,
+    /// Write the page of a saved query: the latest, or that of --run
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<String>,
+    /// The run to report, as the table names it
+    #[arg(long, value_name = "ID", requires = "report")]
+    pub run: Option<String>,
+}
+
+#[cfg(feature = "serve")]
+#[derive(Args)]
+pub struct Serve {
+    /// Where to listen. Any address but loopback needs a token
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:15002", value_parser = address)]
+    pub bind: SocketAddr,
+    /// What clients must send [default: $SPARK_CONNECT_AUTHENTICATE_TOKEN]
+    #[arg(long)]
+    pub token: Option<String>,
+    /// End a session that has been idle for this long
+    #[arg(long, value_name = "TIME", default_value = "60m", value_parser = milliseconds)]
+    pub session_timeout: f64,
+    /// Save each query's profile in this folder
+    #[arg(long, value_name = "DIR")]
+    pub history: Option<String>,
+    /// Hide keys and literals in the history
+    #[arg(long)]
+    pub redact_keys: bool,
+    #[command(flatten)]
+    pub setup: Setup,
+}
+
+#[derive(Args)]
+pub struct Script {
+    /// Statements, with `;` between them
+    #[arg(conflicts_with = "file")]
+    pub sql: Option<String>,
+    /// Read the statements from a file, or from standard input with `-`
+    #[arg(long, short)]
+    pub file: Option<String>,
+    #[command(flatten)]
+    pub variables: Variables,
+}
+
+#[derive(Args)]
+pub struct Variables {
+    /// Replace ${NAME} in the SQL
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    pub var: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Records {
+    /// Write one self-contained page about the run
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<String>,
+    /// Save the run in this folder, for `unskew history`
+    #[arg(long, value_name = "DIR")]
+    pub history: Option<String>,
+    /// The name to save it under [default: the query with its literals aside, or the application's name]
+    #[arg(long, value_name = "NAME", requires = "history")]
+    pub job: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Tables, settings and resources")]
+pub struct Setup {
+    /// Make each file or folder in DIR a table, named up to its first dot
+    #[arg(long, value_name = "DIR")]
+    pub data: Vec<String>,
+    /// Name a file, folder or glob as a table
+    #[arg(long, value_name = "NAME=PATH", value_parser = pair)]
+    pub table: Vec<(String, String)>,
+    /// Change a setting, under Spark's key or ours
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub conf: Vec<(String, String)>,
+    /// Read settings from this file, and not from spark-defaults.conf in $SPARK_CONF_DIR or $SPARK_HOME/conf
+    #[arg(long, value_name = "FILE")]
+    pub properties_file: Option<String>,
     /// Run on the cluster whose scheduler is at http://HOST:PORT
     #[arg(long, value_name = "URL")]
     pub cluster: Option<String>,
@@ -136,6 +356,21 @@ pub enum Format {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+pub enum Prose {
+    #[value(alias = "text")]
+    Table,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Trends {
+    #[value(alias = "text")]
+    Table,
+    Json,
+    Prometheus,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Mode {
     Error,
     Overwrite,
@@ -155,6 +390,29 @@ fn size(text: &str) -> Result<u64, String> {
 
 fn scale(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|scale| (0.001..=100.0).contains(scale)).ok_or("expected a number from 0.001 to 100")
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| *number > 0.0 && number.is_finite()).ok_or("expected a number above 0")
+}
+
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
+}
+
+fn ratio(text: &str) -> Result<f64, &'static str> {
+    positive(text).ok().filter(|ratio| *ratio > 1.0).ok_or("expected a number above 1")
+}
+
+fn milliseconds(text: &str) -> Result<f64, &'static str> {
+    let (number, unit) = text.trim().split_at(text.trim().trim_end_matches(char::is_alphabetic).len());
+    let units = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("min", 6e4), ("h", 3.6e6), ("d", 8.64e7)];
+    let factor = units
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(unit))
+        .ok_or("expected a time such as 90s, 45m or 2h")?
+        .1;
+    Ok(positive(number.trim())? * factor)
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

@@ -3,9 +3,10 @@
 use futures::TryStreamExt;
 use unskew::{Profile, SaveMode, Session, Stage};
 use unskew_core::units;
+use unskew_diagnose::report::Page;
 
 use crate::args::Demo;
-use crate::{Stop, failure, print};
+use crate::{Stop, failure, print, records};
 
 const GIANTS: [(&str, f64); 2] = [("CORP-MEGA-001", 5e6), ("CORP-MEGA-002", 3e6)];
 const ORDINARY_ACCOUNTS: u64 = 60;
@@ -43,6 +44,9 @@ pub async fn run(session: &mut Session, demo: &Demo) -> Result<(), Stop> {
         for batch in query.rows().try_collect::<Vec<_>>().await? {
             answer.extend(unskew_files::TextEncoder(unskew_files::TextFormat::Csv).rows(&batch)?);
         }
+        if enabled == "true" {
+            records::write_page(&demo.report, &Page::of_query(query.profile())).await?;
+        }
         let stage = join_stage(query.profile())?;
         let slowest = stage.spread(|task| task.duration_ms)[2];
         runs.push((slowest, answer));
@@ -53,7 +57,7 @@ pub async fn run(session: &mut Session, demo: &Demo) -> Result<(), Stop> {
     }
     let (answer, ratio) = (String::from_utf8_lossy(&runs[0].1), runs[0].0 / runs[1].0);
     print::text(format!(
-        "Both runs answer:\n{answer}\nThe slowest task of the join is {ratio:.1} times shorter with skew handling.\n"
+        "Both runs answer:\n{answer}\nThe slowest task of the join is {ratio:.1} times shorter with skew handling.\nOpen {} to see that run.\n", demo.report
     ))
     .await
 }

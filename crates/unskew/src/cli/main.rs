@@ -1,19 +1,26 @@
 //! The `unskew` command.
 
+mod advise;
 mod args;
 mod demo;
+mod diagnose;
 mod print;
 mod progress;
+mod records;
+#[cfg(feature = "serve")]
+mod serve;
+mod setup;
 mod shell;
 mod sql;
 
 use std::io::Write;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
-use unskew::{Builder, Error, Session};
+use unskew::Error;
 
-use self::args::{Cli, Command, Machine};
+use self::args::{Cli, Command};
+use self::setup::{builder, in_session};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -24,6 +31,8 @@ const STACK_BYTES: usize = 256 << 20;
 /// Why a command did not run to its end.
 pub enum Stop {
     Failed(Error),
+    /// `--check` found what it looks for.
+    Skewed(String),
     Signal(i32),
     /// Whoever read standard output has gone, as `head` does.
     PipeClosed,
@@ -55,12 +64,23 @@ async fn run(command: Command) -> Result<(), Stop> {
             session.close().await;
             outcome
         }
-        Command::Sql(options) => {
-            let builder = options.cluster.iter().fold(builder(&options.machine), Builder::cluster);
-            let mut session = builder.build()?;
-            let outcome = sql::run(&mut session, &options).await;
-            session.close().await;
-            outcome
+        Command::Sql(options) => in_session(&options.setup, async |session| sql::run(session, &options).await).await,
+        Command::Keys(options) => {
+            in_session(&options.setup, async |session| interruptible(advise::keys(session, &options)).await).await
+        }
+        Command::Salt(options) => {
+            in_session(&options.setup, async |session| interruptible(advise::salt(session, &options)).await).await
+        }
+        #[cfg(feature = "serve")]
+        Command::Serve(options) => {
+            in_session(&options.setup, async |session| interruptible(serve::run(session, &options)).await).await
+        }
+        Command::Doctor(options) => interruptible(diagnose::doctor(&options)).await,
+        Command::History(options) => diagnose::history(&options).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "unskew", &mut script);
+            print::text(script).await
         }
         Command::Scheduler(scheduler) => {
             announce("scheduler", scheduler.bind);
@@ -89,13 +109,6 @@ fn announce(role: &str, bind: std::net::SocketAddr) {
     }
 }
 
-fn builder(machine: &Machine) -> Builder {
-    let builder = Session::builder().on_event(progress::listener());
-    let builder = machine.threads.into_iter().fold(builder, Builder::threads);
-    let builder = machine.memory_limit.into_iter().fold(builder, Builder::memory_limit);
-    machine.temp_dir.iter().fold(builder, Builder::temp_dir)
-}
-
 /// Drops the work on Ctrl-C or SIGTERM, which cancels its tasks and removes what it staged.
 pub async fn interruptible<T>(work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
     let listen = |kind| signal(kind).map_err(|error| failure("cannot listen for signals", error));
@@ -120,6 +133,10 @@ fn exit(outcome: Result<(), Stop>) -> ! {
     std::process::exit(match outcome {
         Ok(()) | Err(Stop::PipeClosed) => 0,
         Err(Stop::Signal(number)) => 128 + number,
+        Err(Stop::Skewed(finding)) => {
+            note(format_args!("check failed: {finding}"));
+            3
+        }
         Err(Stop::Failed(error)) => {
             note(format_args!("error: {error}"));
             if matches!(error, Error::Setting(_)) { 2 } else { 1 }

@@ -10,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 use unskew::Query;
 use unskew::arrow::array::RecordBatch;
 use unskew::arrow::util::display::{ArrayFormatter, FormatOptions};
+use unskew_diagnose::text::printable;
 use unskew_files::{TextEncoder, TextFormat};
 
 use crate::args::Format;
@@ -86,9 +87,4 @@ fn cells(batch: &RecordBatch) -> Result<Vec<Vec<String>>, DataFusionError> {
         .collect::<Result<Vec<_>, _>>()?;
     let row = |row| columns.iter().map(|column| Ok(printable(&column.value(row).try_to_string()?))).collect();
     (0..batch.num_rows()).map(row).collect()
-}
-
-/// Control characters in the data must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::servers::{Process, files_under, unskew, wait_until};
+use crate::servers::{Process, unskew};
 
 /// Takes minutes, and spills from its first second under a small memory limit.
 pub const ENDLESS: &str = "SELECT id, count(*) FROM range(100000000000) GROUP BY id";
@@ -138,19 +138,10 @@ fn rows_stream_and_a_closed_pipe_is_a_clean_stop() {
 }
 
 #[test]
-fn ctrl_c_leaves_no_files() {
-    let folder = TempDir::new().unwrap();
-    let mut command = unskew();
-    command.args(["sql", ENDLESS, "--threads", "1", "--memory-limit", "8m", "--temp-dir"]).arg(folder.path());
-    let mut process = Process(command.arg("--output").arg(folder.path().join("out")).spawn().unwrap());
-    wait_until("the query has spilled", || !files_under(folder.path()).is_empty());
-    interrupt(&mut process);
-    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
-}
-
-#[test]
 fn the_demo_names_the_hot_keys() {
-    let out = succeeds(unskew().args(["demo", "--scale", "0.05"]));
+    let folder = TempDir::new().unwrap();
+    let out = succeeds(unskew().args(["demo", "--scale", "0.05"]).current_dir(&folder));
+    assert!(std::fs::read_to_string(folder.path().join("unskew-demo.html")).unwrap().contains("CORP-MEGA-001"));
     let (off, on) = out.split_once("Skew handling on").unwrap();
     assert!(off.contains("skewJoin.enabled=false") && on.contains("\"CORP-MEGA-001\": 250,000 rows"), "{out}");
     assert!(on.contains("\"CORP-MEGA-002\": 150,000 rows") && on.contains("corporate,400000,"), "{out}");

@@ -12,6 +12,7 @@ mod output;
 mod scripts;
 mod servers;
 mod spark_answers;
+mod stops;
 mod tpch;
 #[path = "../../examples/tpch_queries.rs"]
 mod tpch_queries;

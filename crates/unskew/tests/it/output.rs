@@ -67,7 +67,12 @@ async fn modes_replace_only_what_they_say(bench: Bench) {
         write(&bench, &days("('x,\"y', 1), (NULL, 2)"), name, SaveMode::Error, &[]).await.unwrap();
         assert_eq!(read(&bench, &format!("SELECT day, n FROM {}", &name[..1])).await, "x,\"y 1 NULL 2", "{name}");
     }
-    assert!(write(&bench, &days("('e', 8)"), "", SaveMode::Overwrite, &[]).await.unwrap_err().contains("not Parquet"));
+    assert!(
+        write(&bench, &days("('e', 8)"), "", SaveMode::Overwrite, &[])
+            .await
+            .unwrap_err()
+            .contains("not of the output's format")
+    );
 }
 
 const KEY: &str = "unskew-test-key";
@@ -75,13 +80,11 @@ const SECRET: &str = "unskew-test-secret";
 
 /// SeaweedFS on loopback, which `scripts/test.sh` installs.
 fn start_s3(folder: &TempDir) -> (Process, String) {
-    let program = std::env::var("UNSKEW_TEST_SEAWEEDFS")
-        .expect("run the tests with scripts/test.sh, which installs an S3 server");
     let identities = serde_json::json!({"identities": [{
         "name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin", "Read", "Write", "List"],
     }]});
     std::fs::write(folder.path().join("s3.json"), identities.to_string()).unwrap();
-    let mut command = Command::new(program);
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tools/programs/bin/weed"));
     command.args([
         "server",
         "-s3",
@@ -97,7 +100,8 @@ fn start_s3(folder: &TempDir) -> (Process, String) {
         command.args([format!("-{service}.port={port}"), format!("-{service}.port.grpc={}", port + 1)]);
         port
     });
-    let server = Process(command.current_dir(folder).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let server = command.current_dir(folder).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let server = Process(server.expect("scripts/install_tools.sh installs the S3 server"));
     wait_until("the S3 server listens", || std::net::TcpStream::connect(("127.0.0.1", ports[3])).is_ok());
     (server, format!("http://127.0.0.1:{}", ports[3]))
 }

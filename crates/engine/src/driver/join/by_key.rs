@@ -163,6 +163,7 @@ impl Driver {
                 .then(|| Decision::new("range_join", true, "keys repeat, so the inequalities are indexed too")),
         );
         Ok(Fragment::new(Arc::clone(&join.schema), tasks, total.bytes, outline)
+            .made_from(&shuffles)
             .with_hot_keys(hot_keys)
             .decided(decisions))
     }

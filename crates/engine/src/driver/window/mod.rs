@@ -156,7 +156,10 @@ impl Driver {
             outline.inputs.extend(summaries);
         }
         let hot_keys = rows.shuffle.hot_keys(&rows.shuffle.frequencies());
-        Ok(Fragment::new(schema, tasks, total.bytes, outline).with_hot_keys(hot_keys).decided([decision]))
+        Ok(Fragment::new(schema, tasks, total.bytes, outline)
+            .made_from(&[&rows.shuffle])
+            .with_hot_keys(hot_keys)
+            .decided([decision]))
     }
 
     /// The tasks that finish the heavy buckets, and the outlines of the stages that prepared them.

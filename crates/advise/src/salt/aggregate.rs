@@ -1,0 +1,214 @@
+//! Aggregates in two stages: by key and salt, and then by key.
+//!
+//! `SELECT k, count(*) FROM t GROUP BY k` becomes
+//! `SELECT key, sum(part) FROM (SELECT k AS key, count(*) AS part FROM t GROUP BY k, <salt>) GROUP BY key`.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::sql::sqlparser::ast::*;
+use itertools::Itertools;
+use unskew_dialect::{is_aggregate, type_name, written};
+
+use super::{Salter, spread, tree};
+use crate::{Result, refusal};
+
+fn item_expr(item: &SelectItem) -> Option<&Expr> {
+    if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item { Some(expr) } else { None }
+}
+
+/// `t.k` and `k` are one column, since a `k` that could be another would not have been planned.
+fn is_same(a: &Expr, b: &Expr) -> bool {
+    match (tree::path(a), tree::path(b)) {
+        (Some(a), Some(b)) => a.iter().rev().zip(b.iter().rev()).all(|(a, b)| tree::same(a, b)),
+        _ => a.to_string() == b.to_string(),
+    }
+}
+
+fn aggregate_call(expr: &Expr) -> Option<&Function> {
+    if let Expr::Function(call) = expr
+        && call.over.is_none()
+        && is_aggregate(&tree::function_name(call))
+    {
+        Some(call)
+    } else {
+        None
+    }
+}
+
+/// The arguments, and whether they follow DISTINCT.
+fn arguments(call: &Function) -> (String, bool) {
+    match &call.args {
+        FunctionArguments::List(list) => {
+            (list.args.iter().join(", "), list.duplicate_treatment == Some(DuplicateTreatment::Distinct))
+        }
+        _ => (String::new(), false),
+    }
+}
+
+impl Salter<'_> {
+    pub(super) async fn aggregate(&mut self, query: &mut Query) -> Result<Option<String>> {
+        let mut order = query.order_by.clone();
+        let keys = self.group_keys(tree::select(query)?).await?;
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let names = self.columns(&query.to_string()).await?;
+        let select = tree::select(query)?;
+        self.name_relations(select);
+        let operands = keys.iter().map(tree::operand).collect_vec();
+        let (rows, hot) = self.hot_groups(select, &operands).await?;
+        let mut outer = (std::mem::take(&mut select.projection), select.having.take());
+        let mut calls: Vec<Function> = Vec::new();
+        let mut note = |expr: &Expr| {
+            calls.extend(aggregate_call(expr).cloned());
+            None
+        };
+        tree::replace(&mut outer.0, &mut note);
+        tree::replace(&mut outer.1, &mut note);
+        tree::replace(&mut order, &mut note);
+        if hot.is_empty() || calls.is_empty() {
+            return Ok(None);
+        }
+        let refuse = |reason: String| refusal(format!("{} is hot, but {reason}", spread::describe(&hot)));
+        if tree::has_inner_scope(&outer.0)
+            || tree::has_inner_scope(&outer.1)
+            || !select.named_window.is_empty()
+            || select.qualify.is_some()
+        {
+            return refuse("the query has a subquery, a lambda or a named window after its GROUP BY".to_owned());
+        }
+        let (mut inner, mut merged) = (Vec::new(), Vec::new());
+        for call in calls.iter().unique_by(|call| call.to_string()) {
+            let Some(merge) = self.split(call, &rows.from, &mut inner).await? else {
+                return refuse(format!("{call} cannot be put together from parts"));
+            };
+            merged.push((call.to_string(), tree::expr(&merge)?));
+        }
+        // Distinct values can be counted in parts only if no value is in two of them.
+        let salt = match &calls
+            .iter()
+            .map(arguments)
+            .filter(|(_, is_distinct)| *is_distinct)
+            .map(|(values, _)| values)
+            .unique()
+            .collect_vec()[..]
+        {
+            [] => self.spread(&rows, &hot).await?,
+            [values]
+                if self.type_over(values, &rows.from).await.is_some_and(|of| !of.is_floating() && !of.is_nested()) =>
+            {
+                spread::salt_of(&hot, values)
+            }
+            _ => return refuse("its distinct values are of several columns, or are floats or nested".to_owned()),
+        };
+        let aliases = keys.iter().map(|_| Ident::new(self.fresh("key"))).collect_vec();
+        let listed =
+            operands.iter().zip(&aliases).map(|(key, alias)| format!("{key} AS {alias}")).chain(inner).join(", ");
+        let first_stage = format!(
+            "(SELECT {listed} FROM {} GROUP BY {}, {salt}) {}",
+            rows.filtered(None),
+            operands.join(", "),
+            self.fresh("parts")
+        );
+
+        for (item, (name, _)) in outer.0.iter_mut().zip(&names) {
+            if let SelectItem::UnnamedExpr(expr) = item {
+                *item = tree::items(&format!("{expr} AS {}", written::name(name)))?.remove(0);
+            }
+        }
+        let second_stage = |expr: &Expr| match keys.iter().position(|key| is_same(key, expr)) {
+            Some(position) => Some(Expr::Identifier(aliases[position].clone())),
+            None => merged
+                .iter()
+                .find(|(call, _)| aggregate_call(expr).is_some() && *call == expr.to_string())
+                .map(|(_, merge)| merge.clone()),
+        };
+        // A bare name after GROUP BY may be one of the result's, which comes first.
+        let is_shown = |expr: &Expr| matches!(expr, Expr::Identifier(name) if names.iter().any(|(shown, _)| tree::same(&Ident::new(shown), name)));
+        let is_shadowed = |key: &Expr| {
+            tree::path(key).and_then(<[_]>::last).is_some_and(|key| {
+            outer.0.iter().any(|item| matches!(item, SelectItem::ExprWithAlias { expr, alias } if tree::same(alias, key) && !is_same(expr, &Expr::Identifier(key.clone()))))
+        })
+        };
+        if outer.1.is_some() && keys.iter().any(is_shadowed) {
+            return refuse("HAVING could mean a key or the result's column of the same name".to_owned());
+        }
+        tree::replace(&mut outer.0, second_stage);
+        tree::replace(&mut outer.1, second_stage);
+        tree::replace(&mut order, |expr| second_stage(expr).filter(|_| !is_shown(expr)));
+        (select.projection, select.having) = outer;
+        (select.from, select.selection, select.lateral_views) = (vec![tree::tables(&first_stage)?], None, Vec::new());
+        let hints = std::mem::take(&mut select.optimizer_hints);
+        if let TableFactor::Derived { subquery, .. } = &mut select.from[0].relation {
+            tree::select(subquery)?.optimizer_hints = hints;
+        }
+        select.group_by = GroupByExpr::Expressions(aliases.into_iter().map(Expr::Identifier).collect(), Vec::new());
+        query.order_by = order;
+        Ok(Some(format!(
+            "{}. Nothing is copied, and there is one more shuffle, of partial results",
+            spread::describe(&hot)
+        )))
+    }
+
+    /// The keys as expressions over the FROM clause. Rollups and their like have none here.
+    async fn group_keys(&mut self, select: &Select) -> Result<Vec<Expr>> {
+        let written = match &select.group_by {
+            GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => keys,
+            GroupByExpr::All(_) => {
+                let is_key = |expr: &&Expr| {
+                    !tree::any(*expr, |part| aggregate_call(part).is_some())
+                        && tree::any(*expr, |part| tree::path(part).is_some())
+                };
+                return Ok(select.projection.iter().filter_map(item_expr).filter(is_key).cloned().collect());
+            }
+            _ => return Ok(Vec::new()),
+        };
+        let mut keys = Vec::new();
+        for key in written {
+            let item = match key {
+                Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) => return Ok(Vec::new()),
+                Expr::Value(ordinal) => ordinal
+                    .to_string()
+                    .parse::<usize>()
+                    .ok()
+                    .and_then(|ordinal| select.projection.get(ordinal.checked_sub(1)?)),
+                Expr::Identifier(name) if self.type_over(key, &tree::from_clause(select)).await.is_none() => select
+                    .projection
+                    .iter()
+                    .find(|item| matches!(item, SelectItem::ExprWithAlias { alias, .. } if tree::same(alias, name))),
+                _ => None,
+            };
+            keys.push(item.and_then(item_expr).unwrap_or(key).clone());
+        }
+        // A constant would be read as a position.
+        let has_constant = keys.iter().any(|key| !tree::any(key, |part| tree::path(part).is_some()));
+        Ok(if has_constant { Vec::new() } else { keys })
+    }
+
+    /// Adds a call's partial results to `inner`, and gives the expression that merges them.
+    async fn split(&mut self, call: &Function, from: &str, inner: &mut Vec<String>) -> Result<Option<String>> {
+        let (name, result) = (tree::function_name(call), self.type_over(call, from).await.unwrap_or(DataType::Null));
+        let mut part = |partial: String| {
+            let alias = self.fresh("part");
+            inner.push(format!("{partial} AS {alias}"));
+            alias
+        };
+        let (values, is_distinct) = arguments(call);
+        let filter = call.filter.iter().map(|test| format!(" FILTER (WHERE {test})")).join("");
+        Ok(Some(match name.as_str() {
+            "sum" if matches!(result, DataType::Decimal128(..)) => {
+                format!("CAST(sum({}) AS {})", part(call.to_string()), type_name(&result))
+            }
+            "sum" | "count" | "count_if" => format!("sum({})", part(call.to_string())),
+            "min" | "max" | "bool_and" | "bool_or" | "every" | "any" | "some" | "bit_and" | "bit_or" => {
+                format!("{name}({})", part(call.to_string()))
+            }
+            // Of decimals the quotient would be rounded twice.
+            "avg" | "mean" if result == DataType::Float64 && !is_distinct => {
+                let (sum, count) =
+                    (part(format!("sum(CAST({values} AS DOUBLE)){filter}")), part(format!("count({values}){filter}")));
+                format!("(sum({sum}) / nullif(sum({count}), 0))")
+            }
+            _ => return Ok(None),
+        }))
+    }
+}

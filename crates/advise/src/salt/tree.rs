@@ -1,0 +1,176 @@
+//! Reading and building pieces of a syntax tree.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use datafusion::sql::sqlparser::ast::*;
+use datafusion::sql::sqlparser::parser::Parser;
+use unskew_dialect::written;
+
+use crate::{Result, refusal};
+
+pub fn expr(sql: &str) -> Result<Expr> {
+    Ok(written::parse(sql, Parser::parse_expr)?)
+}
+
+pub fn relation(sql: &str) -> Result<TableFactor> {
+    Ok(written::parse(sql, Parser::parse_table_factor)?)
+}
+
+pub fn items(sql: &str) -> Result<Vec<SelectItem>> {
+    Ok(written::parse(sql, Parser::parse_projection)?)
+}
+
+pub fn tables(sql: &str) -> Result<TableWithJoins> {
+    Ok(written::parse(sql, Parser::parse_table_and_joins)?)
+}
+
+pub fn query_of(body: SetExpr) -> Query {
+    Query {
+        with: None,
+        body: Box::new(body),
+        order_by: None,
+        limit_clause: None,
+        fetch: None,
+        locks: Vec::new(),
+        for_clause: None,
+        settings: None,
+        format_clause: None,
+        pipe_operators: Vec::new(),
+    }
+}
+
+pub fn select_mut(query: &mut Query) -> Option<&mut Select> {
+    if let SetExpr::Select(select) = &mut *query.body { Some(select) } else { None }
+}
+
+pub fn select(query: &mut Query) -> Result<&mut Select> {
+    select_mut(query).map_or_else(|| refusal("it is not a plain SELECT"), Ok)
+}
+
+pub fn relations(tables: &TableWithJoins) -> impl Iterator<Item = &TableFactor> {
+    [&tables.relation].into_iter().chain(tables.joins.iter().map(|join| &join.relation))
+}
+
+pub fn relations_mut(select: &mut Select) -> impl Iterator<Item = &mut TableFactor> {
+    select.from.iter_mut().flat_map(|tables| {
+        [&mut tables.relation].into_iter().chain(tables.joins.iter_mut().map(|join| &mut join.relation))
+    })
+}
+
+/// The name that qualifies a relation's columns.
+pub fn name_of(relation: &TableFactor) -> Option<&Ident> {
+    match relation {
+        TableFactor::Table { alias: None, name, .. } => name.0.last()?.as_ident(),
+        TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } => Some(&alias.as_ref()?.name),
+        _ => None,
+    }
+}
+
+/// What follows FROM, without WHERE.
+pub fn from_clause(select: &Select) -> String {
+    itertools::join(&select.from, ", ")
+        + &itertools::join(select.lateral_views.iter().map(|view| format!(" {view}")), "")
+}
+
+pub fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    match condition {
+        Expr::Nested(inner) => conjuncts(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::And, right } => [conjuncts(left), conjuncts(right)].concat(),
+        other => vec![other],
+    }
+}
+
+/// As an operand of any operator.
+pub fn operand(expr: &Expr) -> String {
+    match expr {
+        Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Function(_) | Expr::Nested(_) | Expr::Cast { .. } => {
+            expr.to_string()
+        }
+        _ => format!("({expr})"),
+    }
+}
+
+pub fn same(a: &Ident, b: &Ident) -> bool {
+    a.value.to_lowercase() == b.value.to_lowercase()
+}
+
+/// The parts of a column's name.
+pub fn path(expr: &Expr) -> Option<&[Ident]> {
+    match expr {
+        Expr::Identifier(name) => Some(std::slice::from_ref(name)),
+        Expr::CompoundIdentifier(parts) => Some(parts),
+        _ => None,
+    }
+}
+
+pub fn function_name(function: &Function) -> String {
+    function.name.to_string().to_lowercase()
+}
+
+pub fn any(node: &impl Visit, test: impl Fn(&Expr) -> bool) -> bool {
+    visit_expressions(node, |expr| if test(expr) { Break(()) } else { Continue(()) }).is_break()
+}
+
+pub fn calls(node: &impl Visit, names: &[&str]) -> bool {
+    any(node, |expr| matches!(expr, Expr::Function(function) if names.contains(&function_name(function).as_str())))
+}
+
+/// Whether some expression brings names of its own into scope.
+pub fn has_inner_scope(node: &impl Visit) -> bool {
+    any(node, |expr| {
+        matches!(expr, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } | Expr::Lambda(_))
+    })
+}
+
+/// Replaces expressions, outermost first.
+pub fn replace(node: &mut impl VisitMut, replacement: impl FnMut(&Expr) -> Option<Expr>) {
+    struct Replacer<F>(F);
+    impl<F: FnMut(&Expr) -> Option<Expr>> VisitorMut for Replacer<F> {
+        type Break = ();
+
+        fn pre_visit_expr(&mut self, expr: &mut Expr) -> std::ops::ControlFlow<()> {
+            if let Some(new) = self.0(expr) {
+                *expr = new;
+            }
+            Continue(())
+        }
+    }
+    let _ = node.visit(&mut Replacer(replacement));
+}
+
+/// How a join treats its left and right sides.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub keeps_unmatched: [bool; 2],
+    /// A semi or anti join, which gives each left row at most once.
+    pub only_filters: bool,
+}
+
+pub fn kind(operator: &mut JoinOperator) -> Option<(Kind, &mut JoinConstraint)> {
+    use JoinOperator::*;
+    let (keeps_unmatched, only_filters, constraint) = match operator {
+        Join(on) | Inner(on) | CrossJoin(on) => ([false, false], false, on),
+        Left(on) | LeftOuter(on) => ([true, false], false, on),
+        Right(on) | RightOuter(on) => ([false, true], false, on),
+        FullOuter(on) => ([true, true], false, on),
+        Semi(on) | LeftSemi(on) => ([false, false], true, on),
+        Anti(on) | LeftAnti(on) => ([true, false], true, on),
+        _ => return None,
+    };
+    Some((Kind { keeps_unmatched, only_filters }, constraint))
+}
+
+pub fn add_condition(join: &mut Join, condition: &str) -> Result<()> {
+    if let JoinOperator::CrossJoin(on) = &join.join_operator {
+        join.join_operator = JoinOperator::Join(on.clone());
+    }
+    if let Some((_, constraint)) = kind(&mut join.join_operator) {
+        let is_loose = |on: &Expr| matches!(on, Expr::BinaryOp { op: BinaryOperator::Or | BinaryOperator::Xor, .. });
+        *constraint = JoinConstraint::On(expr(&match constraint {
+            JoinConstraint::On(on) if is_loose(on) => format!("({on}) AND {condition}"),
+            JoinConstraint::On(on) => format!("{on} AND {condition}"),
+            _ => condition.to_owned(),
+        })?);
+    }
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! Ranks in two steps where only the first rows of each key are kept.
+//!
+//! A row among the first three of its key is also among the first three of its key and salt. So those are found first,
+//! in many tasks, and only they are ranked again.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::*;
+use itertools::Itertools;
+use unskew_core::units::count;
+use unskew_dialect::written;
+
+use super::{Salter, spread, tree};
+use crate::{Result, refusal};
+
+/// The reader of a subquery keeps no row whose `column` is above `most`.
+pub struct Limit {
+    column: Ident,
+    most: u64,
+}
+
+fn limit(condition: &Expr, owner: &Ident) -> Option<Limit> {
+    use BinaryOperator::*;
+    let (column, bound) = match condition {
+        Expr::BinaryOp { left, op: Eq | Lt | LtEq, right } if tree::path(left).is_some() => (left, right),
+        Expr::BinaryOp { left, op: Eq | Gt | GtEq, right } => (right, left),
+        Expr::Between { expr, negated: false, high, .. } => (expr, high),
+        _ => return None,
+    };
+    let (column, qualifiers) = tree::path(column)?.split_last()?;
+    let most =
+        bound.to_string().parse().ok().filter(|_| qualifiers.iter().all(|qualifier| tree::same(qualifier, owner)))?;
+    Some(Limit { column: column.clone(), most })
+}
+
+pub fn limits_on(reader: &Select, relation: &TableFactor) -> Vec<Limit> {
+    if matches!(relation, TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } if !alias.columns.is_empty())
+    {
+        return Vec::new();
+    }
+    let mut conditions = reader.selection.iter().cloned().collect_vec();
+    for mut join in
+        reader.from.iter().flat_map(|tables| &tables.joins).filter(|join| join.relation == *relation).cloned()
+    {
+        match tree::kind(&mut join.join_operator) {
+            // WHERE cannot see this side, so its names are another relation's.
+            Some((kind, _)) if kind.only_filters => return Vec::new(),
+            Some((kind, JoinConstraint::On(on))) if !kind.keeps_unmatched[1] => conditions.push(on.clone()),
+            _ => {}
+        }
+    }
+    let owner = tree::name_of(relation).cloned().unwrap_or_else(|| Ident::new(""));
+    conditions.iter().flat_map(tree::conjuncts).filter_map(|condition| limit(condition, &owner)).collect()
+}
+
+/// There are none unless the query reads the table expression just once.
+pub fn limits_on_cte(query: &Query, cte: &Cte) -> Vec<Limit> {
+    struct Readers<'a>(&'a Ident, usize, Vec<Limit>);
+    impl Readers<'_> {
+        fn is_named(&self, name: &ObjectName) -> bool {
+            name.0.iter().all(|part| part.as_ident().is_some_and(|part| tree::same(part, self.0)))
+        }
+    }
+    impl Visitor for Readers<'_> {
+        type Break = ();
+
+        fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<()> {
+            self.1 += usize::from(self.is_named(name));
+            ControlFlow::Continue(())
+        }
+
+        fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
+            for relation in select.from.iter().flat_map(tree::relations) {
+                if matches!(relation, TableFactor::Table { name, .. } if self.is_named(name)) {
+                    self.2 = limits_on(select, relation);
+                }
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let mut readers = Readers(&cte.alias.name, 0, Vec::new());
+    let _ = query.visit(&mut readers);
+    if readers.1 == 1 && cte.alias.columns.is_empty() { readers.2 } else { Vec::new() }
+}
+
+impl Salter<'_> {
+    pub(super) async fn window(&mut self, query: &mut Query, limits: &[Limit]) -> Result<Option<String>> {
+        let (text, is_cut) = (query.to_string(), query.order_by.is_some() || query.limit_clause.is_some());
+        let select = tree::select(query)?;
+        let mut calls = Vec::new();
+        tree::replace(&mut select.projection, |expr| {
+            calls.extend(if let Expr::Function(call) = expr {
+                call.over.as_ref().map(|over| (call.clone(), over.clone()))
+            } else {
+                None
+            });
+            None
+        });
+        let is_grouped = !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+        let Some((call, WindowType::WindowSpec(spec))) = calls.first().filter(|_| !is_grouped) else { return Ok(None) };
+        if spec.partition_by.is_empty() {
+            return Ok(None);
+        }
+        self.name_relations(select);
+        let keys = spec.partition_by.iter().map(tree::operand).collect_vec();
+        let (rows, hot) = self.hot_groups(select, &keys).await?;
+        if hot.is_empty() {
+            return Ok(None);
+        }
+        let refuse = |reason: &str| refusal(format!("{} is hot, but {reason}", spread::describe(&hot)));
+        let limited = |item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { expr: Expr::Function(own), alias } if own == call => limits
+                .iter()
+                .filter(|limit| tree::same(&limit.column, alias))
+                .map(|limit| (alias.clone(), limit.most))
+                .next(),
+            _ => None,
+        };
+        let is_ranking = ["row_number", "rank", "dense_rank"].contains(&tree::function_name(call).as_str());
+        let Some((position, (rank, most))) = select
+            .projection
+            .iter()
+            .enumerate()
+            .find_map(|(at, item)| Some((at, limited(item)?)))
+            .filter(|_| is_ranking)
+        else {
+            return refuse(
+                "a window needs all of a key's rows, unless it is a rank of which its one reader keeps only the first few",
+            );
+        };
+        let names = self.columns(&text).await?.into_iter().map(|(name, _)| name).collect_vec();
+        if calls.len() > 1
+            || is_cut
+            || select.distinct.is_some()
+            || select.qualify.is_some()
+            || !names.iter().map(|name| name.to_lowercase()).all_unique()
+        {
+            return refuse(
+                "its SELECT also has another window, DISTINCT, QUALIFY, ORDER BY, LIMIT or two columns of one name",
+            );
+        }
+        if tree::calls(&select.projection, &["explode"])
+            || tree::any(&select.projection, |expr| matches!(expr, Expr::Identifier(name) if tree::same(name, &rank)))
+        {
+            return refuse("its SELECT also explodes an array, or uses the rank's name");
+        }
+        let (salt, function) = (self.spread(&rows, &hot).await?, &call.name);
+        let first_rank = format!(
+            "{function}() OVER (PARTITION BY {}, {salt} ORDER BY {}) AS {rank}",
+            keys.join(", "),
+            spec.order_by.iter().join(", ")
+        );
+        select.projection[position] = tree::items(&first_rank)?.remove(0);
+        let mut carried = spec.clone();
+        for expr in carried.partition_by.iter_mut().chain(carried.order_by.iter_mut().map(|key| &mut key.expr)) {
+            let alias = Ident::new(self.fresh("key"));
+            select.projection.push(SelectItem::ExprWithAlias {
+                expr: std::mem::replace(expr, Expr::Identifier(alias.clone())),
+                alias,
+            });
+        }
+        let shown = |name: &String| {
+            if tree::same(&Ident::new(name), &rank) {
+                format!("{function}() OVER ({carried}) AS {rank}")
+            } else {
+                written::name(name)
+            }
+        };
+        let second = format!(
+            "SELECT {} FROM ({select}) {} WHERE {rank} <= {most}",
+            names.iter().map(shown).join(", "),
+            self.fresh("firsts")
+        );
+        *query = *written::parse(&second, datafusion::sql::sqlparser::parser::Parser::parse_query)?;
+        let kept = hot.iter().map(|key| key.rows.min(key.salts.saturating_mul(most))).sum();
+        Ok(Some(format!(
+            "{}. Nothing is copied, and about {} of their rows are ranked again in one more shuffle",
+            spread::describe(&hot),
+            count(kept)
+        )))
+    }
+}

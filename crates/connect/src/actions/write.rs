@@ -1,0 +1,50 @@
+//! `df.write`.
+
+use unskew_engine::Folder;
+use unskew_files::SaveMode;
+
+use crate::error::{Failure, Result, given, invalid, unsupported};
+use crate::plan::{Column, FileOptions, Planner};
+use crate::proto::write_operation::{SaveMode as Asked, SaveType};
+use crate::proto::{self};
+
+pub async fn write(planner: &mut Planner<'_>, request: &proto::WriteOperation) -> Result<()> {
+    let mut options = FileOptions::new(&request.options);
+    let path = match (&request.save_type, options.take("path")) {
+        (Some(SaveType::Table(_)), _) => {
+            return unsupported("saveAsTable and insertInto, having no metastore; write to a path");
+        }
+        (Some(SaveType::Path(path)), _) => path.clone(),
+        (None, path) => path.map_or_else(|| invalid("no path was given to write to"), Ok)?,
+    };
+    if request.bucket_by.is_some() || !request.sort_column_names.is_empty() || !request.clustering_columns.is_empty() {
+        return unsupported("bucketBy, sortBy and clusterBy");
+    }
+    let overwriting = options.take("partitionoverwritemode");
+    let overwriting =
+        overwriting.as_deref().or(planner.engine.settings().get("spark.sql.sources.partitionOverwriteMode"));
+    let is_dynamic = overwriting.is_some_and(|mode| mode.eq_ignore_ascii_case("dynamic"))
+        && !request.partitioning_columns.is_empty();
+    let mode = match request.mode() {
+        Asked::Append => SaveMode::Append,
+        Asked::Overwrite if is_dynamic => SaveMode::OverwritePartitions,
+        Asked::Overwrite => SaveMode::Overwrite,
+        Asked::Unspecified | Asked::ErrorIfExists | Asked::Ignore => SaveMode::Error,
+    };
+    let (format, input) = (options.format(request.source())?, planner.frame(given(&request.input)?).await?);
+    let is_folder =
+        |column: &Column| request.partitioning_columns.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+    let (files, columns) = options.writing(format, &input, is_folder)?;
+    options.finish()?;
+    let printed = planner.select(columns, &format!("FROM {}", input.view)).await?;
+    let query = planner.query(&printed, "").await?;
+    let folder = Folder { files: Some(files), is_one_file: input.is_one_file };
+    match query.write_as(&path, mode, &request.partitioning_columns, folder).await.map_err(Failure::of_running) {
+        Err(failure) if failure.condition == "PATH_ALREADY_EXISTS" && request.mode() == Asked::Ignore => Ok(()),
+        Err(failure) => Err(failure),
+        Ok(()) => {
+            planner.record(&query).await;
+            Ok(())
+        }
+    }
+}

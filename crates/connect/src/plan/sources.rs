@@ -1,0 +1,185 @@
+//! The steps without an input: tables, files, SQL, ranges and the client's own rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Fields, Schema};
+use arrow::ipc::reader::StreamReader;
+use itertools::Itertools;
+use unskew_dialect::{type_name, written};
+use unskew_engine::Relation;
+use unskew_files::{Format, Options};
+
+use super::combine::by_name;
+use super::csv::Settings;
+use super::scope::{is_named, parts};
+use super::{Column, Frame, Planner, Sight, listed, plan_id};
+use crate::error::{Result, given, invalid, unsupported};
+use crate::proto::read::{DataSource, ReadType};
+use crate::proto::{self, relation::RelType};
+use crate::types;
+
+impl Planner<'_> {
+    pub(super) async fn source(&mut self, relation: &proto::Relation) -> Result<Frame> {
+        // A timestamp's type holds the time zone, so a source is resolved again when that changes.
+        let key = (relation.rel_type.clone(), self.engine.settings().time_zone().map(str::to_owned));
+        let known = plan_id(relation).and_then(|id| {
+            self.session.sources.lock().0.get(&id).filter(|known| known.0 == key).map(|known| known.1.clone())
+        });
+        let rows = match known {
+            Some(rows) => rows,
+            None => {
+                // The names that are made on the way must not depend on whether this was needed.
+                let before = (self.shape.clone(), self.views_made);
+                let rows = self.resolve_source(relation).await?;
+                (self.shape, self.views_made) = before;
+                plan_id(relation)
+                    .into_iter()
+                    .for_each(|id| self.session.sources.lock().insert(id, (key.clone(), rows.clone())));
+                rows
+            }
+        };
+        let mut frame = self.adopt(rows)?;
+        match &relation.rel_type {
+            Some(RelType::Read(proto::Read { read_type: Some(ReadType::NamedTable(table)), .. })) => {
+                frame.columns.iter_mut().for_each(|column| column.qualifier = parts(&table.unparsed_identifier));
+            }
+            Some(RelType::Sql(sql)) => std::hash::Hash::hash(&written::without_literals(&sql.query)?, &mut self.shape),
+            _ => {}
+        }
+        Ok(frame)
+    }
+
+    async fn resolve_source(&mut self, relation: &proto::Relation) -> Result<Relation> {
+        match given(&relation.rel_type)? {
+            RelType::Read(read) if read.is_streaming => unsupported("streaming"),
+            RelType::Read(read) => match given(&read.read_type)? {
+                ReadType::NamedTable(table) if table.options.is_empty() => {
+                    self.relation(&format!(
+                        "SELECT * FROM {}",
+                        parts(&table.unparsed_identifier).iter().map(|part| written::name(part)).join(".")
+                    ))
+                    .await
+                }
+                ReadType::NamedTable(_) => unsupported("options for a table"),
+                ReadType::DataSource(files) => self.files(files).await,
+            },
+            _ => {
+                let sql = self.bound_sql(relation).await?;
+                self.relation(&sql).await
+            }
+        }
+    }
+
+    /// The text of `spark.sql`, with its parameters filled in. The DataFrames that it names become views.
+    pub async fn bound_sql(&mut self, mut relation: &proto::Relation) -> Result<String> {
+        if let Some(RelType::WithRelations(with)) = &relation.rel_type {
+            for reference in &with.references {
+                let Some(RelType::SubqueryAlias(named)) = &reference.rel_type else {
+                    return unsupported("DataFrames as subqueries");
+                };
+                let frame = self.input(&named.input).await?;
+                let rows = self.finished(&frame, "").await?;
+                self.engine.add_view(&named.alias, rows, true)?;
+                // These rows outlive the request.
+                self.session.pinned.lock().extend(self.caches_read.iter().cloned());
+            }
+            relation = given(&with.root)?;
+        }
+        let Some(RelType::Sql(sql)) = &relation.rel_type else { return unsupported("DataFrames as subqueries") };
+        let mut values = HashMap::new();
+        let positional = sql.pos_arguments.iter().enumerate().map(|(position, value)| (position.to_string(), value));
+        for (name, value) in positional.chain(sql.named_arguments.iter().map(|(name, value)| (name.clone(), value))) {
+            values.insert(name, self.scope(&[], Sight::Shown).sql(value)?);
+        }
+        Ok(if values.is_empty() {
+            sql.query.clone()
+        } else {
+            written::bind(&sql.query, |name| values.get(name).cloned())?
+        })
+    }
+
+    async fn files(&mut self, source: &DataSource) -> Result<Relation> {
+        let (mut settings, mut options) = (Settings::new(&source.options), Options::default());
+        let schema =
+            Some(source.schema()).filter(|schema| !schema.trim().is_empty()).map(types::parse_schema).transpose()?;
+        let paths = source.paths.iter().cloned().chain(settings.take("path")).collect_vec();
+        let format = settings.format(source.format())?;
+        options.format = Some(format);
+        options.schema = schema.clone().filter(|_| format == Format::Json).map(|fields| Arc::new(Schema::new(fields)));
+        let csv = (format == Format::Csv).then(|| settings.csv_reading(&mut options)).transpose()?;
+        // Files are always merged, and a record that cannot be read is an error in every mode.
+        settings.pass_over(&["mergeschema", "compression"]);
+        settings.allow("mode", &["permissive", "failfast"])?;
+        settings.allow("multiline", &["false"])?;
+        settings.finish()?;
+        let mut frame: Option<Frame> = None;
+        for path in &paths {
+            let rows = self.engine.open(path, &options).await?;
+            let next = self.adopt(rows)?;
+            frame = Some(match frame {
+                None => next,
+                Some(before) => {
+                    let (first, second) = by_name(before.columns, next.columns, true)?;
+                    self.select(
+                        first,
+                        &format!("FROM {} UNION ALL SELECT {} FROM {}", before.view, listed(&second)?, next.view),
+                    )
+                    .await?
+                }
+            });
+        }
+        let Some(frame) = frame else { return invalid("no path was given to read") };
+        let columns = match (csv, schema) {
+            (Some(csv), schema) => self.csv_columns(&frame, &csv, schema).await?,
+            (None, Some(schema)) => conformed(&frame, &schema),
+            (None, None) => frame.columns.clone(),
+        };
+        let frame = self.select(columns, &format!("FROM {}", frame.view)).await?;
+        self.finished(&frame, "").await
+    }
+
+    pub(super) async fn range(&mut self, range: &proto::Range) -> Result<Frame> {
+        let rows =
+            self.relation(&format!("SELECT id FROM range({}, {}, {})", range.start(), range.end, range.step)).await?;
+        self.adopt(rows)
+    }
+
+    pub(super) async fn local(&mut self, local: &proto::LocalRelation) -> Result<Frame> {
+        let declared = local.schema.as_deref().map(types::parse_schema).transpose()?;
+        let reader = local.data.as_ref().map(|data| StreamReader::try_new(&data[..], None)).transpose()?;
+        let Some(fields) = declared.or_else(|| Some(reader.as_ref()?.schema().fields().clone())) else {
+            return invalid("the rows have no schema");
+        };
+        let numbered = fields
+            .iter()
+            .enumerate()
+            .map(|(index, field)| Field::new(format!("c{index}"), types::plain(field.data_type()), true));
+        let schema = Arc::new(Schema::new(numbered.collect_vec()));
+        let batches = reader
+            .into_iter()
+            .flatten()
+            .map(|batch| crate::actions::converted(&batch?, &schema))
+            .collect::<Result<Vec<RecordBatch>>>()?;
+        let rows = self
+            .engine
+            .literal_rows(schema, batches)?
+            .renamed(fields.iter().map(|field| field.name().clone()).collect())?;
+        self.adopt(rows)
+    }
+}
+
+/// The columns of a schema that the user gave, by name.
+fn conformed(frame: &Frame, schema: &Fields) -> Vec<Column> {
+    let column = |field: &Arc<Field>| {
+        let (stored, to) =
+            (frame.shown().find(|column| is_named(&column.name, field.name())), type_name(field.data_type()));
+        let sql = match stored {
+            Some(stored) if type_name(&stored.data_type) == to => stored.sql.clone(),
+            _ => format!("CAST({} AS {to})", stored.map_or("NULL", |stored| &stored.sql)),
+        };
+        Column::computed(field.name().clone(), sql)
+    };
+    schema.iter().map(column).collect()
+}

@@ -1,0 +1,14 @@
+//! Diagnosis: what went wrong in a Spark application, how runs are moving, and a page that shows a run.
+//! Nothing here knows DataFusion.
+
+mod baseline;
+mod doctor;
+mod findings;
+pub mod history;
+mod log;
+pub mod report;
+pub mod text;
+
+pub use doctor::Diagnosis;
+pub use findings::Finding;
+pub use log::{Application, LogError};

@@ -1,0 +1,171 @@
+//! A Spark application, read from its event log in one pass.
+
+mod codecs;
+mod events;
+mod layout;
+mod listener;
+pub mod operators;
+mod plan;
+
+use std::io::{BufRead, ErrorKind, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use unskew_core::rules::Size;
+use unskew_core::settings::Settings;
+
+use self::listener::Listener;
+use self::operators::Operators;
+
+const MAX_LINE_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct LogError {
+    place: String,
+    cause: String,
+}
+
+impl LogError {
+    fn new(place: &str, cause: impl ToString) -> Self {
+        Self { place: place.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// Times are milliseconds since 1970.
+#[derive(Default)]
+pub struct Application {
+    pub name: String,
+    pub id: String,
+    pub(crate) version: String,
+    pub started: u64,
+    /// The time of the last event, which is all that the log knows of now.
+    pub(crate) latest: u64,
+    pub(crate) has_ended: bool,
+    pub(crate) stages: Vec<Stage>,
+    pub warnings: Vec<String>,
+}
+
+/// One attempt of a stage.
+#[derive(Default)]
+pub struct Stage {
+    pub id: u32,
+    pub attempt: u32,
+    pub name: String,
+    pub task_count: u32,
+    pub submitted: u64,
+    pub completed: Option<u64>,
+    pub failure: Option<String>,
+    /// The cores that the application had while the stage ran.
+    pub cores: u32,
+    /// What the stages before it wrote, where they ran in the same job.
+    pub parent_output: Option<Size>,
+    pub settings: Arc<Settings>,
+    pub query: Option<Arc<Query>>,
+    pub operators: Operators,
+    /// Every attempt of every task.
+    pub tasks: Vec<Task>,
+}
+
+pub struct Query {
+    pub id: u64,
+    pub description: String,
+    /// The files that it reads, by which it is known in another run.
+    pub sources: Vec<String>,
+    pub plan: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum State {
+    #[default]
+    Running,
+    Succeeded,
+    Failed,
+    OutOfMemory,
+    Killed,
+}
+
+#[derive(Default)]
+pub struct Task {
+    pub index: u32,
+    pub state: State,
+    pub host: Arc<str>,
+    pub launched: u64,
+    /// For a running task, the time of the log's last event.
+    pub ended: u64,
+    pub run_ms: u64,
+    pub gc_ms: u64,
+    pub fetch_wait_ms: u64,
+    pub memory_spill: u64,
+    pub disk_spill: u64,
+    pub shuffle_read: Size,
+    pub shuffle_write: Size,
+    pub input: Size,
+    pub output: Size,
+    /// The task's share of the accumulators that `operators::counters` names.
+    pub counters: Vec<(u64, u64)>,
+}
+
+impl Task {
+    pub fn wall_ms(&self) -> u64 {
+        self.ended.saturating_sub(self.launched)
+    }
+
+    pub fn counted(&self, counters: &[u64]) -> u64 {
+        self.counters.iter().filter(|(id, _)| counters.contains(id)).map(|(_, value)| value).sum()
+    }
+}
+
+impl Stage {
+    /// The operators where they are known, else the line of the user's program.
+    pub fn title(&self) -> String {
+        if self.operators.names.is_empty() { self.name.clone() } else { self.operators.names.join(", ") }
+    }
+}
+
+impl Application {
+    pub fn read(log: &Path) -> Result<Self, LogError> {
+        let mut listener = Listener::default();
+        layout::for_each_part(log, |name, stored| read_part(&mut listener, name, stored))?;
+        listener.finish().ok_or_else(|| LogError::new(&log.display().to_string(), "it holds no Spark events"))
+    }
+
+    pub fn wall_ms(&self) -> u64 {
+        self.latest.saturating_sub(self.started)
+    }
+
+    /// Major and minor. A log that does not say is taken to be recent.
+    pub(crate) fn release(&self) -> (u32, u32) {
+        let mut numbers = self.version.split('.').map(|number| number.parse().ok());
+        numbers.next().flatten().zip(numbers.next().flatten()).unwrap_or((4, 0))
+    }
+}
+
+fn read_part(listener: &mut Listener, name: &str, stored: &mut dyn BufRead) -> Result<(), LogError> {
+    let mut text = codecs::decode(stored).map_err(|error| LogError::new(name, error))?;
+    let (mut line, mut number) = (Vec::new(), 0);
+    loop {
+        line.clear();
+        number += 1;
+        let at = |cause: &dyn std::fmt::Display| LogError::new(name, format!("line {number}: {cause}"));
+        let is_cut = match (&mut text).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line) {
+            Ok(0) => return Ok(()),
+            Ok(length) if length as u64 > MAX_LINE_BYTES => return Err(at(&"it is longer than the limit of 256 MiB")),
+            Ok(_) => false,
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => true,
+            Err(error) => return Err(at(&format!("the file is damaged: {error}"))),
+        };
+        let heard = listener.hear(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii());
+        match heard {
+            Ok(()) if !is_cut => {}
+            Err(error) if line.ends_with(b"\n") => return Err(at(&format!("this is not a Spark event: {error}"))),
+            _ => {
+                listener.warn(format!("{name} stops in the middle of line {number}; the events before it were read"));
+                return Ok(());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,38 @@
+//! `unskew serve`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use unskew::Session;
+use unskew_diagnose::history::Run;
+
+use crate::args::Serve;
+use crate::{Stop, note, records};
+
+pub async fn run(session: &mut Session, options: &Serve) -> Result<(), Stop> {
+    let (history, hides_keys) = (options.history.clone(), options.redact_keys);
+    let recorder = move |job: String, profile| {
+        let history = history.clone();
+        let saved = async move {
+            records::save(history.as_deref(), &Run::of_query(job, records::shareable(profile, hides_keys)?.0)).await
+        };
+        // The query has succeeded, so a history that cannot be written is no reason to fail it.
+        saved
+            .map(|outcome| {
+                if let Err(Stop::Failed(error)) = outcome {
+                    note(format_args!("warning: {error}"))
+                }
+            })
+            .boxed()
+    };
+    let options = unskew_connect::Options {
+        bind: options.bind,
+        token: options.token.clone().or_else(|| std::env::var("SPARK_CONNECT_AUTHENTICATE_TOKEN").ok()),
+        session_timeout: Duration::from_millis(options.session_timeout as u64),
+        scratch: session.scratch().to_owned(),
+        recorder: Arc::new(recorder),
+    };
+    note(format_args!("unskew serve starting; set SPARK_REMOTE=sc://{}", options.bind));
+    Ok(unskew_connect::serve(session.engine().clone(), options).await?)
+}

@@ -1,0 +1,102 @@
+//! From flags to a session, and to the SQL that it is to run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use tokio::io::AsyncReadExt;
+use unskew::{Builder, Error, Session};
+use unskew_core::settings::parse_properties;
+
+use crate::args::{Machine, Script, Setup};
+use crate::{Stop, failure, interruptible, progress};
+
+/// One byte more than the parser takes, so that it is the one to refuse.
+const MAX_SCRIPT_BYTES: u64 = (4 << 20) + 1;
+
+pub fn builder(machine: &Machine) -> Builder {
+    let builder = Session::builder().on_event(progress::listener());
+    let builder = machine.threads.into_iter().fold(builder, Builder::threads);
+    let builder = machine.memory_limit.into_iter().fold(builder, Builder::memory_limit);
+    machine.temp_dir.iter().fold(builder, Builder::temp_dir)
+}
+
+/// Does the work in a session that is closed afterwards, whatever the outcome.
+pub async fn in_session(setup: &Setup, work: impl AsyncFnOnce(&mut Session) -> Result<(), Stop>) -> Result<(), Stop> {
+    let mut session = setup.cluster.iter().fold(builder(&setup.machine), Builder::cluster).build()?;
+    let outcome = match interruptible(configure(&mut session, setup)).await {
+        Ok(()) => work(&mut session).await,
+        stopped => stopped,
+    };
+    session.close().await;
+    outcome
+}
+
+pub async fn read_script(script: &Script) -> Result<String, Stop> {
+    match (&script.sql, script.file.as_deref()) {
+        (Some(sql), _) => Ok(sql.clone()),
+        (None, None | Some("-")) => {
+            let mut script = String::new();
+            let read = tokio::io::stdin().take(MAX_SCRIPT_BYTES).read_to_string(&mut script).await;
+            read.map(|_| script).map_err(|error| failure("standard input", error))
+        }
+        (None, Some(file)) => read_text(file).await,
+    }
+}
+
+pub fn stores() -> Result<RuntimeEnv, Stop> {
+    Ok(RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(unskew_files::Stores::default())).build()?)
+}
+
+async fn read_text(path: &str) -> Result<String, Stop> {
+    let text = String::from_utf8(unskew_files::read_file(&stores()?, path).await?.into())
+        .ok()
+        .filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| failure(path, "the text is not UTF-8; save the file again as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+async fn configure(session: &mut Session, options: &Setup) -> Result<(), Stop> {
+    let folder = std::env::var_os("SPARK_CONF_DIR").map(PathBuf::from);
+    let folder = folder.or_else(|| Some(PathBuf::from(std::env::var_os("SPARK_HOME")?).join("conf")));
+    let defaults = folder.map(|folder| folder.join("spark-defaults.conf")).filter(|file| file.is_file());
+    if let Some(file) = options.properties_file.clone().or(defaults.map(|file| file.display().to_string())) {
+        let in_file = |error: &dyn std::fmt::Display| Error::Setting(format!("{file}: {error}"));
+        for (key, value) in parse_properties(&read_text(&file).await?).map_err(|error| in_file(&error))? {
+            if options.conf.iter().all(|(overridden, _)| *overridden != key) {
+                session.set(&key, &value).map_err(|error| in_file(&error))?;
+            }
+        }
+    }
+    for (key, value) in &options.conf {
+        session.set(key, value)?;
+    }
+    for folder in &options.data {
+        session.add_folder(folder).await?;
+    }
+    for (name, path) in &options.table {
+        session.add_table(name, path);
+    }
+    Ok(())
+}
+
+/// Replaces `${NAME}` as Spark does, but a name without a value is an error and not the empty string.
+pub fn substitute(script: &str, variables: &[(String, String)]) -> Result<String, Error> {
+    let (mut result, mut rest) = (String::new(), script);
+    while let Some((before, after)) = rest.split_once("${") {
+        let length = after.find(|c: char| !c.is_alphanumeric() && !"_.:".contains(c)).unwrap_or(after.len());
+        let (written, after) = after.split_at(length);
+        result += before;
+        let is_comment = result.rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with("--"));
+        let Some(after) = after.strip_prefix('}').filter(|_| !written.is_empty() && !is_comment) else {
+            (result, rest) = (format!("{result}${{{written}"), after);
+            continue;
+        };
+        let name = written.trim_start_matches("hivevar:");
+        let found = variables.iter().rev().find(|(known, _)| known == name);
+        result +=
+            &found.ok_or_else(|| Error::Setting(format!("${{{written}}} has no value; pass --var {name}=VALUE")))?.1;
+        rest = after;
+    }
+    Ok(result + rest)
+}

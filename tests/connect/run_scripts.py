@@ -1,0 +1,83 @@
+"""Runs the scripts of some files in the current folder, and writes what each gave as JSON.
+
+Under SPARK_REMOTE it needs only pyspark-client. Without, it starts the real Spark.
+"""
+
+import ast
+import datetime
+import decimal
+import io
+import json
+import math
+import os
+import runpy
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import pandas
+import pyarrow
+from pyspark.sql import DataFrame, Row, SparkSession, Window, functions, types
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def plain(value):
+    if isinstance(value, DataFrame):
+        return {"schema": value.schema.simpleString(), "rows": sorted(map(plain, value.collect()), key=repr)}
+    if isinstance(value, pandas.DataFrame):
+        return {"types": list(map(str, value.dtypes)), "table": value.to_csv()}
+    if isinstance(value, pyarrow.Table):
+        return {"types": list(map(str, value.schema.types)), "rows": plain(value.to_pylist())}
+    if isinstance(value, dict):
+        return {repr(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    # Sums of doubles depend on their order.
+    return f"{value:.12g}" if isinstance(value, float) and math.isfinite(value) else repr(value)
+
+
+def example(name):
+    return runpy.run_path(str(EXAMPLES / f"{name}.py")).get("result")
+
+
+def outcome(script, names):
+    *steps, last = ast.parse(script).body
+    with redirect_stdout(io.StringIO()) as printed:
+        try:
+            exec(compile(ast.Module(steps, []), "script", "exec"), names)
+            value = plain(eval(compile(ast.Expression(last.value), "script", "eval"), names))
+        except Exception as error:
+            return {"error": type(error).__name__, "message": str(error)[:400]}
+    return {"value": value, "printed": printed.getvalue()}
+
+
+def start():
+    if "SPARK_REMOTE" in os.environ:
+        return SparkSession.builder.getOrCreate()
+    settings = {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": "2",
+    }
+    spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    spark.sparkContext.setLogLevel("OFF")
+    return spark
+
+
+def main(output, scripts):
+    spark = start()
+    example("make_data")
+    if "SPARK_REMOTE" not in os.environ:
+        spark.sql("CREATE DATABASE raw_telemetry")
+        for table, folder in [("tracking_events", "events"), ("users", "users")]:
+            spark.sql(f"CREATE TABLE raw_telemetry.{table} USING parquet LOCATION '{Path.cwd()}/lake/{folder}'")
+    names = {"spark": spark, "F": functions, "T": types, "Window": Window, "Row": Row, "example": example}
+    names |= {"dt": datetime, "Decimal": decimal.Decimal, "pandas": pandas, "pyarrow": pyarrow, "Path": Path}
+    names |= {"p": spark.read.parquet("people.parquet"), "d": spark.read.parquet("departments.parquet")}
+    Path(output).write_text(json.dumps({script: outcome(script, dict(names)) for script in scripts}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], json.load(sys.stdin))

@@ -1,0 +1,137 @@
+"""What a server adds to answers: sessions, long queries, refusals and the token."""
+
+import json
+
+import pytest
+from product import unskew
+
+ENDLESS = 'spark.range(10**15).where("id % 7 = 8")'
+
+
+@pytest.fixture(scope="module")
+def server(serve, tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("server")) as server:
+        yield server
+
+
+def test_settings_and_views_belong_to_one_session(server):
+    script = """
+other = SparkSession.builder.create()
+spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+spark.range(1).createTempView("mine")
+for session in [spark, other]:
+    print(session.sql("SELECT hour(timestamp_seconds(0))").first()[0], session.catalog.tableExists("mine"))
+"""
+    assert server.run(script) == "9 True\n0 False"
+
+
+def test_what_is_not_supported_is_named_and_the_session_lives_on(server):
+    attempts = {
+        "Python UDFs": 'spark.range(1).select(F.udf(lambda x: x)("id")).collect()',
+        "streaming": 'spark.readStream.format("rate").load().writeStream.format("noop").start()',
+        "rdd": "spark.range(1).rdd",
+        "pivot": 'spark.range(1).groupBy().pivot("id").count().collect()',
+        "spark.sql.ansi.enabled": 'spark.conf.set("spark.sql.ansi.enabled", "false")',
+        "lineSep": 'spark.range(1).write.csv("never", lineSep="|")',
+        "bucketBy": 'spark.range(1).write.bucketBy(2, "id").parquet("never")',
+    }
+    script = "".join(f"try: {code}\nexcept PySparkException as e: print(repr(str(e)))\n" for code in attempts.values())
+    *errors, count = server.run(script + "print(spark.range(3).count())").splitlines()
+    for name, error in zip(attempts, errors, strict=True):
+        assert name.lower() in error.lower()
+    assert count == "3"
+    assert not (server.folder / "never").exists()
+
+
+def test_a_query_can_be_interrupted(server):
+    script = f"""
+import threading, time
+def interrupt():
+    while not spark.interruptAll():
+        time.sleep(0.1)
+threading.Thread(target=interrupt, daemon=True).start()
+try: {ENDLESS}.collect()
+except PySparkException as error: print("OPERATION_CANCELED" in str(error), spark.range(3).count())
+"""
+    assert server.run(script) == "True 3"
+
+
+def test_a_query_outlives_a_dropped_stream(server):
+    script = """
+from pyspark.sql.connect.client.reattach import ExecutePlanResponseReattachableIterator as Responses
+drops, read = [], Responses._call_iter
+def read_then_drop(self, step):
+    response = read(self, step)
+    if response.HasField("arrow_batch") and len(drops) < 3:
+        drops.append(self._iterator.cancel())
+        self._iterator = None
+    return response
+Responses._call_iter = read_then_drop
+ids = spark.range(3_000_000).toArrow()["id"].to_numpy()
+print(len(drops), len(ids), len(set(ids)))
+"""
+    assert server.run(script) == "3 3000000 3000000"
+
+
+def test_an_endless_result_streams(server):
+    script = "import itertools; print(len(list(itertools.islice(spark.range(10**15).toLocalIterator(), 1000))))"
+    assert server.run(script) == "1000"
+
+
+def test_cached_rows_outlive_their_files(server):
+    script = """
+import shutil
+spark.range(100).write.parquet("source")
+cached = spark.read.parquet("source").cache()
+cached.count()
+shutil.rmtree("source")
+print(cached.agg(F.sum("id")).first()[0])
+"""
+    assert server.run(script) == "4950"
+
+
+def test_a_plan_past_the_limit_is_refused(server):
+    script = """
+import sys; sys.setrecursionlimit(100_000)
+frame = spark.range(1)
+for step in range(1, 2001):
+    frame = frame.where(F.col("id") < step)
+    if step in (200, 2000):
+        try: print(frame.count())
+        except PySparkException as error: print("deep" in str(error))
+print(spark.range(3).count())
+"""
+    assert server.run(script) == "1\nTrue\n3"
+
+
+def test_an_idle_session_expires(serve, tmp_path):
+    script = """
+import time
+spark.range(1).count()
+time.sleep(4)
+try: spark.range(1).count()
+except PySparkException as error: print(error)
+"""
+    with serve(tmp_path, "--session-timeout", "2s") as server:
+        assert "expired" in server.run(script)
+
+
+def test_only_loopback_goes_without_a_token():
+    assert "--token" in unskew("serve", "--bind", "0.0.0.0:0", status=2).stderr
+
+
+def test_the_token_is_checked(serve, tmp_path):
+    script = "try: print(spark.range(3).count())\nexcept PySparkException as error: print(error)"
+    with serve(tmp_path, "--token", "sesame") as server:
+        assert server.run(script, ";authorization=Bearer%20sesame") == "3"
+        assert "token is missing or wrong" in server.run(script, ";authorization=Bearer%20barley")
+        assert "token is missing or wrong" in server.run(script)
+
+
+def test_each_query_is_saved_and_has_a_report(serve, tmp_path):
+    with serve(tmp_path, "--history", "runs") as server:
+        server.run('for n in [5, 6]: spark.range(9).where(F.col("id") > n).count()\nspark.range(2).collect()')
+    jobs = json.loads(unskew("history", tmp_path / "runs", "--format", "json").stdout)["jobs"]
+    assert sorted(len(job["runs"]) for job in jobs) == [1, 2]
+    unskew("history", tmp_path / "runs", "--run", jobs[0]["runs"][0]["id"], "--report", tmp_path / "page.html")
+    assert "<svg" in (tmp_path / "page.html").read_text()
