@@ -28,7 +28,7 @@ class Server:
 
     def run(self, script, url_options=""):
         """What a script prints. It starts with `spark`, `F` and PySpark's errors."""
-        return self.python("-", input=PRELUDE + script, url_options=url_options, timeout=300).strip()
+        return self.python("-", input=PRELUDE + script, url_options=url_options, timeout=90).strip()
 
 
 @contextmanager

@@ -22,7 +22,7 @@ FROM (VALUES
   (4, NULL, 'ops', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 2, 'Oslo'),
   (5, 'a name that is longer than twenty', NULL, 75, 2.0, '1979-07-01', '2023-12-31 00:00:00Z', ['a'], false, 1000.50,
    2, 'Rome'),
-  (6, '', 'art', 60, 'NaN', '1990-02-28', '2024-01-31 09:45:00Z', ['d', NULL], true, 5.00, 9, 'Bath'),
+  (6, '', 'art', 60, 'NaN'::DOUBLE, '1990-02-28', '2024-01-31 09:45:00Z', ['d', NULL], true, 5.00, 9, 'Bath'),
   (7, 'it''s', 'eng', 130, 3.75, '1969-12-31', '2024-06-15 12:00:00Z', ['a', 'e'], true, 7.35, 3, 'Rome')
 ) v(id, name, dept, salary, score, born, seen, tags, active, price, boss, city)
 """

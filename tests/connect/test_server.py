@@ -73,9 +73,13 @@ print(len(drops), len(ids), len(set(ids)))
     assert server.run(script) == "3 3000000 3000000"
 
 
-def test_an_endless_result_streams(server):
-    script = "import itertools; print(len(list(itertools.islice(spark.range(10**15).toLocalIterator(), 1000))))"
-    assert server.run(script) == "1000"
+def test_rows_arrive_before_the_query_ends(server):
+    script = f"""
+import itertools
+rows = spark.range(100_000).union({ENDLESS}).toLocalIterator()
+print(len(list(itertools.islice(rows, 1000))), len(spark.interruptAll()))
+"""
+    assert server.run(script) == "1000 1"
 
 
 def test_cached_rows_outlive_their_files(server):
@@ -135,3 +139,39 @@ def test_each_query_is_saved_and_has_a_report(serve, tmp_path):
     assert sorted(len(job["runs"]) for job in jobs) == [1, 2]
     unskew("history", tmp_path / "runs", "--run", jobs[0]["runs"][0]["id"], "--report", tmp_path / "page.html")
     assert "<svg" in (tmp_path / "page.html").read_text()
+
+
+def test_damaged_plans_get_an_answer_or_an_error(server):
+    """Fields of valid plans are cleared, zeroed or pushed to their extremes."""
+    script = """
+import random
+from pyspark.sql import Window
+from pyspark.sql.connect import proto
+rows = spark.createDataFrame([(1, "a", [1])], "n int, s string, l array<int>")
+frames = [
+    rows.select(F.col("l")[0], F.lit([1.5]), F.when(rows.n > 1, "x"), F.expr("s"), rows.n.cast("decimal(5,1)")).limit(3),
+    rows.join(spark.range(3), rows.n == F.col("id"), "left").fillna(0).dropna().replace(1, 2).orderBy("n"),
+    rows.select(F.sum("n").over(Window.orderBy("n").rowsBetween(-1, 1)), F.posexplode("l")).toDF("a", "b", "c"),
+    rows.unionByName(rows.alias("t")).rollup("s").agg(F.count("*")).dropDuplicates(["s"]).sample(0.5).drop("x"),
+]
+def fields(message):
+    for field, value in message.ListFields():
+        yield message, field.name, value
+        for part in [value] if hasattr(value, "ListFields") else value if hasattr(value, "add") else []:
+            yield from fields(part)
+dice, outcomes = random.Random(0), set()
+for _ in range(400):
+    plan = dice.choice(frames)._plan.to_proto(spark.client)
+    message, name, value = dice.choice(list(fields(plan)))
+    choices = {int: [0, -1, 2**31 - 1], str: ["", "`", "'(", "*", "é."], bytes: [b"", b"x" * 9]}.get(type(value))
+    if isinstance(value, bytes):
+        choices.append(value[: dice.randrange(len(value))])
+    try:
+        setattr(message, name, dice.choice(choices)) if choices else message.ClearField(name)
+        spark.client._analyze(method="schema", plan=plan)
+        outcomes.add("answered")
+    except PySparkException as error:
+        outcomes.add("refused" if isinstance(error, (AnalysisException, UnsupportedOperationException, IllegalArgumentException)) else repr(error))
+print(sorted(outcomes))
+"""
+    assert server.run(script) == "['answered', 'refused']"

@@ -11,6 +11,7 @@ import duckdb
 import logs
 import pytest
 from product import answer, unskew
+from py4j.protocol import Py4JJavaError
 
 ADAPTIVE = "spark.sql.adaptive"
 EAGER = {
@@ -122,7 +123,7 @@ def test_an_aggregate_whose_state_grows_is_named(spark):
 
 
 def test_a_gzip_file_is_named(spark, data, tmp_path):
-    duckdb.sql(f"COPY (FROM '{data}/facts/*') TO '{tmp_path}/all.csv.gz'")
+    duckdb.sql(f"COPY (FROM '{data}/facts/*.parquet') TO '{tmp_path}/all.csv.gz'")
     _, log = spark.run(f"SELECT max(sha2(_c2, 512)) FROM csv.`{tmp_path}/all.csv.gz`")
     finding = only_skew(log)
     assert (finding["kind"], finding["reason"]) == ("scan_skew", "unsplittable_file")
@@ -155,7 +156,7 @@ def test_one_bad_query_is_found_among_many(spark):
 def test_a_log_copied_during_a_stall_names_the_running_task(spark, tmp_path):
     endless = "SELECT max(concat(a.note, b.note)) FROM facts a JOIN facts b USING (k)"
     with spark.application({"spark.eventLog.compress": "false"}) as (session, folder):
-        job = threading.Thread(target=lambda: pytest.raises(Exception, session.sql(endless).collect))
+        job = threading.Thread(target=lambda: pytest.raises(Py4JJavaError, session.sql(endless).collect))
         job.start()
         tracker = session.sparkContext.statusTracker()
         while not any(tracker.getStageInfo(stage).numCompletedTasks == 31 for stage in tracker.getActiveStageIds()):

@@ -7,7 +7,7 @@ from product import answer, unskew
 
 
 def test_counts_are_exact(data):
-    table = f"'{data}/anonymous/*'"
+    table = f"'{data}/anonymous/*.parquet'"
     found = answer("keys", data / "anonymous", "--key", "k")
     totals = duckdb.sql(f"SELECT count(*), count(*) - count(k), count(DISTINCT k) FROM {table}").fetchone()
     assert (found["rows"], found["null_rows"], found["distinct_keys"]) == totals
@@ -17,13 +17,13 @@ def test_counts_are_exact(data):
 
 def test_expressions_composite_keys_and_filters(data):
     found = answer("keys", data / "facts", "--key", "k, v % 2", "--where", "id < 100000")
-    sql = f"SELECT [k, v % 2], count(*) FROM '{data}/facts/*' WHERE id < 100000 GROUP BY 1 ORDER BY 2 DESC LIMIT 2"
+    sql = f"SELECT [k, v % 2], count(*) FROM '{data}/facts/*.parquet' WHERE id < 100000 GROUP BY 1 ORDER BY 2 DESC LIMIT 2"
     assert [(key["key"], key["rows"]) for key in found["hot_keys"]] == duckdb.sql(sql).fetchall()
 
 
 def test_a_join_is_measured_without_running_it(data):
     join = answer("keys", data / "facts", "--key", "k", "--join", data / "pairs")["join"]
-    facts, pairs = (f"(SELECT k, count(*) n FROM '{data}/{name}/*' GROUP BY k)" for name in ["facts", "pairs"])
+    facts, pairs = (f"(SELECT k, count(*) n FROM '{data}/{name}/*.parquet' GROUP BY k)" for name in ["facts", "pairs"])
     sums = "sum(f.n * p.n), sum(f.n) FILTER (p.n IS NULL), sum(p.n) FILTER (f.n IS NULL)"
     expected = duckdb.sql(f"SELECT {sums} FROM {facts} f FULL JOIN {pairs} p USING (k)").fetchone()
     assert (join["output_rows"], join["left_unmatched"]["rows"], join["right_unmatched"]["rows"]) == expected

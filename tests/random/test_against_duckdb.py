@@ -26,7 +26,7 @@ def compare(folders, seeds, *flags):
             folder, peer = folders.mktemp("tables"), duckdb.connect(config={"threads": 1})
             write_tables(folder, seed)
             for name in TABLES:
-                peer.sql(f"CREATE TABLE {name} AS FROM '{folder}/{name}/*'")
+                peer.sql(f"CREATE TABLE {name} AS FROM '{folder}/{name}/*.parquet'")
         generator = Generator(seed)
         sql, settings = generator.query(), [f"--conf={key}={value}" for key, value in generator.settings().items()]
         command = [

@@ -24,7 +24,14 @@ pub async fn open_table(state: &dyn Session, source: &str) -> Result<Arc<dyn Tab
 }
 
 pub async fn open_with(state: &dyn Session, path: &str, options: &Options) -> Result<Arc<dyn TableProvider>> {
-    let listing = list_files(state.runtime_env(), path).await?;
+    let mut listing = list_files(state.runtime_env(), path).await?;
+    if let Some(base) = &options.base_path {
+        let base = crate::location::Location::parse(base)?;
+        if !format!("{}/", listing.root).starts_with(&format!("{base}/")) {
+            return Err(about(path, format!("it is not within the base path {base}")));
+        }
+        listing.root = base;
+    }
     let format = options.format.map_or_else(|| common_format(&listing), Ok)?;
     let partitions = Partitions::discover(&listing.root, &listing.files)?;
     let (stored, text) = match format {

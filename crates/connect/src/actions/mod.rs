@@ -7,17 +7,17 @@ mod write;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::ipc::writer::StreamWriter;
-use futures::{Stream, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use unskew_engine::{Query, Statement};
 
 pub use self::analyze::analyze;
 use crate::error::{Failure, Result, given, invalid, unsupported, variant};
 use crate::operation::Outbox;
-use crate::plan::{Planner, feature};
+use crate::plan::{Column, Planner, feature};
 use crate::proto::command::CommandType;
 use crate::proto::execute_plan_response::{ArrowBatch, ResponseType, SqlCommandResult};
 use crate::proto::{self, plan::OpType, relation::RelType};
@@ -40,9 +40,16 @@ pub async fn execute(session: &Session, plan: &proto::Plan, outbox: &Outbox) -> 
             }
             Some(RelType::Catalog(request)) => send_batch(outbox, catalog::answer(session, request).await?).await,
             _ => {
-                let frame = planner.frame(relation).await?;
+                let mut frame = planner.frame(relation).await?;
+                // `isEmpty` asks for rows without columns, which a SELECT cannot give.
+                let wanted: Vec<usize> = (0..frame.shown().count()).collect();
+                if wanted.is_empty() {
+                    let one = Column::computed("one".to_owned(), "1".to_owned());
+                    frame = planner.select(vec![one], &format!("FROM {}", frame.view)).await?;
+                }
                 let query = planner.query(&frame, "").await?;
-                send(outbox, &query.schema(), query.rows().map_err(Failure::of_running)).await?;
+                let rows = query.rows().map(|batch| Ok(batch.map_err(Failure::of_running)?.project(&wanted)?));
+                send(outbox, &query.schema().project(&wanted)?, rows).await?;
                 planner.record(&query).await;
                 Ok(())
             }
@@ -112,7 +119,8 @@ pub fn converted(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch>
         .iter()
         .zip(schema.fields())
         .map(|(column, field)| cast_with_options(column, field.data_type(), &strict));
-    Ok(RecordBatch::try_new(Arc::clone(schema), columns.collect::<std::result::Result<_, _>>()?)?)
+    let length = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<std::result::Result<_, _>>()?, &length)?)
 }
 
 fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {

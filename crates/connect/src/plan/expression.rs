@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{self, Expr as Tree, Ident, SelectItem, VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
@@ -41,6 +42,17 @@ impl Scope<'_> {
             }
             ExprType::Alias(alias) => self.aliased(alias)?,
             ExprType::ExpressionString(text) => return self.written_items(&text.expression),
+            ExprType::UnresolvedExtractValue(access) => {
+                let (whole, part) = (self.items(given(&access.child)?)?, self.items(given(&access.extraction)?)?);
+                let ([whole], [part]) = (&whole[..], &part[..]) else { return invalid("`*` has no fields or items") };
+                let is_field = part.sql.starts_with('\'') && !matches!(whole.data_type, DataType::Map(..));
+                let name = if is_field {
+                    format!("{}.{}", whole.name, part.name)
+                } else {
+                    format!("{}[{}]", whole.name, part.name)
+                };
+                Column::computed(name, self.sql(expression)?)
+            }
             _ => self.unnamed(self.sql(expression)?)?,
         }])
     }
@@ -156,7 +168,7 @@ impl Scope<'_> {
             (operator, [a, b]) if OPERATORS.contains(&operator) => format!("({a} {} {b})", operator.replace("==", "=")),
             ("not" | "!", [a]) => format!("(NOT {a})"),
             ("~", [a]) => format!("(~{a})"),
-            ("-" | "negative", [a]) => format!("(- {a})"),
+            ("-", [a]) => format!("(- {a})"),
             ("isnull", [a]) => format!("({a} IS NULL)"),
             ("isnotnull", [a]) => format!("({a} IS NOT NULL)"),
             ("in", [_]) => "false".to_owned(),

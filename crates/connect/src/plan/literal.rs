@@ -29,17 +29,10 @@ pub fn literal(value: &Literal) -> Result<std::string::String> {
             if number.value.chars().all(|c| c.is_ascii_digit() || "-.".contains(c))
                 && number.value.ends_with(|c: char| c.is_ascii_digit()) =>
         {
-            // As in Spark, the type is wide enough for both the declared digits and the value's own.
+            // As in Spark, the type is that of the value's own digits.
             let (whole, decimals) = number.value.split_once('.').unwrap_or((&number.value, ""));
             let (whole, decimals) = (whole.trim_start_matches(['-', '0']).len() as i32, decimals.len() as i32);
-            cast(
-                &number.value,
-                &format!(
-                    "DECIMAL({},{})",
-                    number.precision().max(whole + decimals).max(1),
-                    number.scale().max(decimals)
-                ),
-            )
+            cast(&number.value, &format!("DECIMAL({},{decimals})", (whole + decimals).max(1)))
         }
         Decimal(number) => cast(&number.value, "DECIMAL(38,18)"),
         String(text) => written::string(text),

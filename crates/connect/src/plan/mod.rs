@@ -277,7 +277,7 @@ fn plain_names(columns: &[Column]) -> Vec<String> {
 }
 
 fn listed(columns: &[Column]) -> Result<String> {
-    if !columns.iter().any(|column| column.sight == Sight::Shown) {
+    if columns.is_empty() {
         return invalid("a DataFrame must have at least one column");
     }
     Ok(columns.iter().zip(plain_names(columns)).map(|(column, name)| format!("{} AS `{name}`", column.sql)).join(", "))

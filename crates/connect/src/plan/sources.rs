@@ -106,7 +106,7 @@ impl Planner<'_> {
             Some(source.schema()).filter(|schema| !schema.trim().is_empty()).map(types::parse_schema).transpose()?;
         let paths = source.paths.iter().cloned().chain(settings.take("path")).collect_vec();
         let format = settings.format(source.format())?;
-        options.format = Some(format);
+        (options.format, options.base_path) = (Some(format), settings.take("basepath"));
         options.schema = schema.clone().filter(|_| format == Format::Json).map(|fields| Arc::new(Schema::new(fields)));
         let csv = (format == Format::Csv).then(|| settings.csv_reading(&mut options)).transpose()?;
         // Files are always merged, and a record that cannot be read is an error in every mode.

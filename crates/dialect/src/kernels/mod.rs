@@ -7,6 +7,7 @@ mod cast;
 mod floats;
 mod murmur;
 mod random;
+mod sortable;
 mod text;
 mod time;
 
@@ -42,6 +43,8 @@ const KERNELS: &[(&str, Compute)] = &[
     ("ansi_months_between", time::months_between),
     ("ansi_round", floats::round),
     ("ansi_ordinal", floats::ordinal),
+    ("ansi_to_sortable", sortable::encode),
+    ("ansi_from_sortable", sortable::decode),
     ("ansi_hash", murmur::hash),
     ("ansi_initcap", text::initcap),
     ("ansi_split", text::split),

@@ -109,6 +109,9 @@ impl Scope<'_> {
                 let best = call.with(vec![kernel("ansi_ordinal", all_as(&Float64)?, &Int64)?])?;
                 self.cast(kernel("ansi_ordinal", vec![best], &Float64)?, &floating)
             }
+            ("min" | "max", [value], nested) if nested.is_nested() => {
+                kernel("ansi_from_sortable", vec![call.with(vec![self.sortable(value)?])?], &nested)
+            }
             ("count_if", [test], _) => call.with(vec![when(test.clone(), lit(1)).end()?]),
             ("count", [_, _, ..], _) => {
                 let is_whole =
@@ -125,7 +128,7 @@ impl Scope<'_> {
                 let is_known =
                     params.filter.into_iter().fold(key.clone().is_not_null(), |all, filter| all.and(*filter));
                 (params.args, params.filter) = (vec![value.clone()], Some(Box::new(is_known)));
-                params.order_by = vec![key.clone().sort(name == "min_by", false)];
+                params.order_by = vec![self.sortable(key)?.sort(name == "min_by", false)];
                 Ok(Expr::AggregateFunction(AggregateFunction { func, params }))
             }
             ("lag" | "lead", [value, offset, default], of) => match default {
@@ -143,6 +146,14 @@ impl Scope<'_> {
             }
             _ if ["std", "var", "covar"].iter().any(|prefix| name.starts_with(prefix)) => call.with(all_as(&Float64)?),
             _ => Ok(call.0),
+        }
+    }
+
+    /// DataFusion's aggregates pass over the NULLs within a struct or array, which in Spark are least.
+    fn sortable(&self, value: &Expr) -> Result<Expr> {
+        match self.type_of(value)?.is_nested() {
+            true => kernel("ansi_to_sortable", vec![value.clone()], &Binary),
+            false => Ok(value.clone()),
         }
     }
 }

@@ -6,6 +6,9 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::*;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
+/// The functions that Spark shows in capitals.
+const CAPITALISED: &str = "acos asin atan atan2 cbrt cos degrees e exp expm1 hypot log log10 log2 pi power radians rlike signum sin sqrt tan tanh";
+
 /// Gives each computed or repeated column an alias, and returns how each name is to be shown.
 pub fn name_columns(query: &mut Query, written: &[TokenWithSpan]) -> HashMap<String, String> {
     let word = |token: &TokenWithSpan| match &token.token {
@@ -134,11 +137,24 @@ fn describe_part(part: &Expr, column: &dyn Fn(&[Ident]) -> String) -> String {
             ("round", _) if matches!(&call.args, FunctionArguments::List(list) if list.args.len() == 1) => {
                 format!("{}, 0)", &part.to_string()[..part.to_string().len() - 1])
             }
+            ("regexp_replace", _) if matches!(&call.args, FunctionArguments::List(list) if list.args.len() == 3) => {
+                format!("{}, 1)", &part.to_string()[..part.to_string().len() - 1])
+            }
+            (name, _) if CAPITALISED.split(' ').any(|known| known == name) => {
+                part.to_string().replacen(name, &name.to_uppercase(), 1)
+            }
             ("first" | "last" | "any_value", _) => {
                 part.to_string().replacen(", false)", ")", 1).replacen(", true)", ")", 1)
             }
             _ => part.to_string(),
         },
+        // The root may be a table's name, which is not shown.
+        Expr::CompoundFieldAccess { root, access_chain }
+            if let [AccessExpr::Dot(name), rest @ ..] = &access_chain[..] =>
+        {
+            let shown = column(&[Ident::new(root.to_string()), Ident::new(name.to_string())]);
+            rest.iter().fold(shown, |shown, access| format!("{shown}{access}"))
+        }
         Expr::Ceil { expr, .. } => format!("CEIL({expr})"),
         Expr::Floor { expr, .. } => format!("FLOOR({expr})"),
         Expr::Substring { .. } | Expr::Trim { .. } => {

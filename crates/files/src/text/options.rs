@@ -23,6 +23,8 @@ pub struct Options {
     pub(crate) types: Vec<(String, Kind)>,
     /// Whether every CSV cell is taken as the text that it is, and nothing is guessed, as in Spark.
     pub is_literal: bool,
+    /// The folder from which partition columns are counted, if not the one that is read.
+    pub base_path: Option<String>,
     /// The columns of a JSON table, in place of those that its records have.
     pub schema: Option<SchemaRef>,
 }
