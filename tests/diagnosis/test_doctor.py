@@ -116,7 +116,7 @@ def test_a_nested_loop_becomes_a_join_on_buckets(spark, data):
 
 
 def test_an_aggregate_whose_state_grows_is_named(spark):
-    _, log = spark.run("SELECT k, size(collect_list(note)) FROM facts GROUP BY k")
+    _, log = spark.run("SELECT k, array_sort(collect_list(note))[0] FROM facts GROUP BY k")
     finding = only_skew(log)
     assert (finding["kind"], finding["keys"]) == ("aggregate_skew", "k")
     assert "collect_list" in finding["message"]
@@ -215,4 +215,4 @@ def test_a_baseline_and_a_check_show_that_the_fix_worked(spark, stalled):
 
 
 def test_a_file_that_is_no_log_is_refused(data):
-    assert "event log" in unskew("doctor", data / "dims/0.parquet", status=1).stderr
+    assert "not a Spark event" in unskew("doctor", data / "dims/0.parquet", status=1).stderr

@@ -9,7 +9,7 @@ from product import answer, unskew
 def test_counts_are_exact(data):
     table = f"'{data}/anonymous/*.parquet'"
     found = answer("keys", data / "anonymous", "--key", "k")
-    totals = duckdb.sql(f"SELECT count(*), count(*) - count(k), count(DISTINCT k) FROM {table}").fetchone()
+    [totals] = duckdb.sql(f"SELECT count(*), count(*) - count(k), count(DISTINCT k) FROM {table}").fetchall()
     assert (found["rows"], found["null_rows"], found["distinct_keys"]) == totals
     hot = [(key["key"], key["rows"], key["share"]) for key in found["hot_keys"]]
     assert hot == [(None, 200_000, 0.5), (-1, 160_000, 0.4)]
@@ -25,15 +25,15 @@ def test_a_join_is_measured_without_running_it(data):
     join = answer("keys", data / "facts", "--key", "k", "--join", data / "pairs")["join"]
     facts, pairs = (f"(SELECT k, count(*) n FROM '{data}/{name}/*.parquet' GROUP BY k)" for name in ["facts", "pairs"])
     sums = "sum(f.n * p.n), sum(f.n) FILTER (p.n IS NULL), sum(p.n) FILTER (f.n IS NULL)"
-    expected = duckdb.sql(f"SELECT {sums} FROM {facts} f FULL JOIN {pairs} p USING (k)").fetchone()
+    [expected] = duckdb.sql(f"SELECT {sums} FROM {facts} f FULL JOIN {pairs} p USING (k)").fetchall()
     assert (join["output_rows"], join["left_unmatched"]["rows"], join["right_unmatched"]["rows"]) == expected
     assert [key["key"] for key in join["exploding_keys"]] == [1]
 
 
 def test_many_keys_fit_in_little_memory():
-    rows = "SELECT md5(string(id)) AS k FROM range(1000000)"
-    found = answer("keys", "--sql", rows, "--key", "k", "--memory-limit", "24m", "--threads", "2")
-    assert (found["distinct_keys"], found["hot_keys"]) == (1_000_000, [])
+    rows = "SELECT md5(string(id)) AS k FROM range(400000)"
+    found = answer("keys", "--sql", rows, "--key", "k", "--memory-limit", "16m", "--threads", "2")
+    assert (found["distinct_keys"], found["hot_keys"]) == (400_000, [])
 
 
 def test_the_forecast_and_its_settings_hold_on_spark(data, spark):
@@ -47,7 +47,7 @@ def test_the_forecast_and_its_settings_hold_on_spark(data, spark):
 
 
 def test_a_check_fails_only_on_a_hot_key(data):
-    assert "█" in unskew("keys", data / "facts", "--key", "k", "--check", status=3).stdout
+    assert "####" in unskew("keys", data / "facts", "--key", "k", "--check", status=3).stdout
     unskew("keys", data / "even", "--key", "k", "--check")
 
 

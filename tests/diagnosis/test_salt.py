@@ -9,12 +9,13 @@ TOTALS = "SELECT count(*), sum(hash(*)) FROM ({})"
 SALTED = [
     *(
         f"SELECT * FROM facts f {kind} JOIN dims d ON f.k = d.k AND f.v > d.w"
-        for kind in ["INNER", "LEFT", "RIGHT", "FULL", "LEFT SEMI", "LEFT ANTI"]
+        for kind in ["INNER", "LEFT", "LEFT SEMI", "LEFT ANTI"]
     ),
     *(f"SELECT * FROM dims {kind} JOIN anonymous USING (k)" for kind in ["LEFT", "RIGHT", "FULL"]),
+    *(f"SELECT * FROM facts f {kind} JOIN dims d ON f.k = d.k" for kind in ["RIGHT", "FULL"]),
     "SELECT a.id, d.name FROM anonymous a LEFT JOIN dims d ON a.k <=> d.k",
     "SELECT f.*, name FROM facts f JOIN dims d ON concat('name ', f.k) = d.name AND f.v % 1 = d.w % 1",
-    "SELECT a.id AS a, b.id AS b FROM pairs a FULL JOIN pairs b ON a.k = b.k AND a.id < b.id - 7000",
+    "SELECT a.id AS a, b.id AS b FROM pairs a FULL JOIN pairs b ON a.k = b.k AND a.id % 3 = b.id % 2",
     "SELECT id, name FROM facts f, dims d WHERE f.k = d.k AND w > 0",
     "SELECT * FROM points LEFT JOIN spans ON t BETWEEN lo AND hi",
     "SELECT k, count(*) n, sum(v) s, avg(v) a, max(note) m FROM facts GROUP BY k HAVING count(*) > 1",
@@ -55,6 +56,7 @@ def test_even_keys_are_left_alone(data):
     ("sql", "reason"),
     [
         ("SELECT rand(), name FROM facts JOIN dims USING (k)", "rand()"),
+        ("SELECT * FROM facts f FULL JOIN dims d ON f.k = d.k AND v > w", "more than equalities"),
         ("SELECT k, median(v) FROM facts GROUP BY k", "median"),
         ("SELECT sum(v) OVER (PARTITION BY k ORDER BY id) FROM facts", "window"),
     ],

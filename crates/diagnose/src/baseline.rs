@@ -60,7 +60,10 @@ impl Comparison {
             let is_same = |new: &&Finding| new.kind == old.kind && identity_of(after.0, new) == query;
             let (status, now) = match after.1.iter().filter(is_same).find(|new| paired.insert((new.stage, new.attempt)))
             {
-                Some(new) if 2 * new.task_ms <= old.task_ms && new.task_state == "succeeded" => {
+                Some(new)
+                    if new.task_state == "succeeded"
+                        && (2 * new.task_ms <= old.task_ms || 2 * new.task_bytes < old.task_bytes) =>
+                {
                     ("improved", Some(straggler(new)))
                 }
                 Some(new) => ("remains", Some(straggler(new))),

@@ -103,11 +103,12 @@ impl Salter<'_> {
         }
         self.name_relations(select);
         let keys = spec.partition_by.iter().map(tree::operand).collect_vec();
-        let (rows, hot) = self.hot_groups(select, &keys).await?;
+        let (rows, mut hot) = self.hot_groups(select, &keys).await?;
         if hot.is_empty() {
             return Ok(None);
         }
-        let refuse = |reason: &str| refusal(format!("{} is hot, but {reason}", spread::describe(&hot)));
+        let subject = spread::describe(&hot);
+        let refuse = |reason: &str| refusal(format!("{subject} is hot, but {reason}"));
         let limited = |item: &SelectItem| match item {
             SelectItem::ExprWithAlias { expr: Expr::Function(own), alias } if own == call => limits
                 .iter()
@@ -143,6 +144,10 @@ impl Salter<'_> {
             || tree::any(&select.projection, |expr| matches!(expr, Expr::Identifier(name) if tree::same(name, &rank)))
         {
             return refuse("its SELECT also explodes an array, or uses the rank's name");
+        }
+        // Each salt passes its best rows on to one task, so past this many the second ranking is the larger.
+        for key in &mut hot {
+            key.salts = key.salts.min((key.rows / most.max(1)).isqrt().max(2));
         }
         let (salt, function) = (self.spread(&rows, &hot).await?, &call.name);
         let first_rank = format!(

@@ -114,7 +114,12 @@ fn by_plan(stage: &Stage, input: &Input, join: &Join, side: usize, release: (u32
     );
     if let Some(dependent) = join.dependent.as_ref().filter(|_| !is_on("forceOptimizeSkewedJoin")) {
         let why = format!("the {dependent} after it would need an extra shuffle");
-        add(true, "needs_extra_shuffle", why, Some("forceOptimizeSkewedJoin").filter(|_| release >= (3, 3)));
+        let mut conf = vec![setting("forceOptimizeSkewedJoin", true)];
+        // Without a partial aggregate before that shuffle, the hot key would meet in one task again.
+        if dependent.contains("Aggregate") && release >= (4, 2) {
+            conf.push(("spark.sql.execution.combineAdjacentAggregation".to_owned(), "false".to_owned()));
+        }
+        obstacles.push(Obstacle { reason: "needs_extra_shuffle", why, conf: Some(conf).filter(|_| release >= (3, 3)) });
     }
     obstacles
 }

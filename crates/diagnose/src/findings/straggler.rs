@@ -164,7 +164,10 @@ impl<'a> Parts<'a> {
                 bar = others.map(|other| measure(other.size)).k_largest(2).next_tuple().map(|(first, _)| first)?;
             }
             let is_load = own.rows >= LEAST.rows || own.bytes >= LEAST.bytes;
-            (is_load && bar > 0 && ratio(measure(own), bar) >= imbalance).then_some(found)
+            // Enough equal pieces keep every core busy.
+            let equals = self.all.iter().filter(|other| ratio(measure(own), measure(other.size)) < 1.25).count();
+            let is_rare = equals < 4 * self.stage.cores.max(1) as usize;
+            (is_load && is_rare && bar > 0 && ratio(measure(own), bar) >= imbalance).then_some(found)
         };
         by(|size| size.bytes)
             .into_iter()

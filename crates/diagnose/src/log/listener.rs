@@ -156,7 +156,11 @@ impl Listener {
         let Some(clues) = self.clues.get_mut(&position) else { return };
         clues.accumulators.extend(info.accumulators.iter().map(|accumulator| accumulator.id));
         if let Some(execution) = self.executions.get_mut(&clues.execution) {
-            let total = |each: &events::Accumulator| Some((each.id, (events::number(each.value)?, info.tasks)));
+            // The tasks that split a file of one row group all run, and only one finds rows.
+            let idle =
+                stage.tasks.iter().filter(|task| task.state == State::Succeeded && task.shuffle_write.bytes == 0);
+            let mappers = info.tasks.saturating_sub(idle.count() as u32);
+            let total = |each: &events::Accumulator| Some((each.id, (events::number(each.value)?, mappers)));
             execution.totals.of_stages.extend(info.accumulators.iter().filter_map(total));
         }
     }

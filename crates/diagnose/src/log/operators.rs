@@ -13,7 +13,7 @@ const JOIN_TYPES: [&str; 8] =
 /// What accumulators had come to when their stages ended.
 #[derive(Default)]
 pub struct Totals {
-    /// With the number of the stage's tasks.
+    /// With the number of the stage's tasks that wrote rows.
     pub of_stages: HashMap<u64, (u64, u32)>,
     /// Every value in order, because `partition data size` comes once for each task.
     pub of_driver: HashMap<u64, Vec<u64>>,

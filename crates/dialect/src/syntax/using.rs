@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::*;
+use datafusion::sql::sqlparser::parser::Parser;
 
 use super::routing::call;
 
@@ -57,20 +58,8 @@ fn keys(from: &[TableWithJoins]) -> Result<(Vec<Ident>, bool)> {
 /// `order` is the ORDER BY of the query that the select is the body of.
 pub fn rewrite(select: &mut Select, order: Option<&mut OrderBy>) -> Result<()> {
     let (keys, needs_merging) = keys(&select.from)?;
-    let Some((first, others)) = keys.split_first() else { return Ok(()) };
-    for mut item in std::mem::take(&mut select.projection) {
-        if let SelectItem::Wildcard(options) = &mut item {
-            let none = ExceptSelectItem { first_element: first.clone(), additional_elements: others.to_vec() };
-            let mut hidden = options
-                .opt_except
-                .take()
-                .map_or(Vec::new(), |own| [vec![own.first_element], own.additional_elements].concat());
-            let shown = keys.iter().filter(|key| hidden.iter().all(|name| name.value != key.value));
-            select.projection.extend(shown.map(|key| SelectItem::UnnamedExpr(Expr::Identifier(key.clone()))));
-            hidden.retain(|name| keys.iter().all(|key| key.value != name.value));
-            options.opt_except.insert(none).additional_elements.extend(hidden);
-        }
-        select.projection.push(item);
+    if !keys.is_empty() && select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_))) {
+        return put_keys_first(select, order, &keys, needs_merging);
     }
     if !needs_merging {
         return Ok(());
@@ -84,20 +73,90 @@ pub fn rewrite(select: &mut Select, order: Option<&mut OrderBy>) -> Result<()> {
             unselected.retain(|key| key.value != alias.value);
         }
     }
-    let _ = (
-        VisitMut::visit(select, &mut Merger { keys: &keys, depth: 0 }),
-        order.map(|order| VisitMut::visit(order, &mut Merger { keys: &unselected, depth: 0 })),
-    );
+    merge(select, &keys);
+    order.into_iter().for_each(|order| merge(order, &unselected));
     Ok(())
 }
 
-struct Merger<'a> {
-    keys: &'a [Ident],
-    /// Within a subquery the same name means something else.
+/// Moves the join into a subquery whose `*` is right. Without an alias, it keeps the other columns' qualifiers.
+fn put_keys_first(select: &mut Select, order: Option<&mut OrderBy>, keys: &[Ident], needs_merging: bool) -> Result<()> {
+    if select.projection.iter().any(|item| matches!(item, SelectItem::QualifiedWildcard(..))) {
+        return plan_err!("`*` and `table.*` cannot both be selected from a join with USING");
+    }
+    let (join, hidden) = (std::mem::take(&mut select.from), |name: &str| Ident::with_quote('`', format!("#{name}")));
+    // A side's own key, such as `b.k`, travels under a name that `*` does not show.
+    let mut sides: Vec<(Expr, Ident)> = Vec::new();
+    let mut carry = |expr: &mut Expr| {
+        if matches!(expr, Expr::CompoundIdentifier(parts) if keys.iter().any(|key| parts.last().is_some_and(|last| last.value == key.value)))
+        {
+            let name = hidden(&expr.to_string());
+            let side = (std::mem::replace(expr, Expr::Identifier(name.clone())), name);
+            sides.extend(Some(side).filter(|side| !sides.contains(side)));
+        }
+    };
+    let _ = (
+        VisitMut::visit(select, &mut Own::new(&mut carry)),
+        order.map(|order| VisitMut::visit(order, &mut Own::new(&mut carry))),
+    );
+    for item in &mut select.projection {
+        if let SelectItem::Wildcard(options) = item {
+            hide(options, sides.iter().map(|side| side.1.clone()));
+        }
+    }
+    let named = |expr, alias| SelectItem::ExprWithAlias { expr, alias };
+    let value = |key: &Ident| if needs_merging { merged(key) } else { Expr::Identifier(key.clone()) };
+    let inner = keys.iter().map(|key| (value(key), hidden(&key.value))).chain(sides);
+    let outer = keys.iter().map(|key| named(Expr::Identifier(hidden(&key.value)), key.clone()));
+    let (all, mut others) = (WildcardAdditionalOptions::default(), WildcardAdditionalOptions::default());
+    hide(&mut others, keys.iter().flat_map(|key| [key.clone(), hidden(&key.value)]));
+    let inner = subquery(inner.map(|(expr, alias)| named(expr, alias)).chain([SelectItem::Wildcard(all)]), join)?;
+    select.from = subquery(outer.chain([SelectItem::Wildcard(others)]), inner)?;
+    Ok(())
+}
+
+fn hide(options: &mut WildcardAdditionalOptions, names: impl Iterator<Item = Ident>) {
+    for name in names {
+        match &mut options.opt_except {
+            Some(except) => except.additional_elements.push(name),
+            none => *none = Some(ExceptSelectItem { first_element: name, additional_elements: Vec::new() }),
+        }
+    }
+}
+
+fn subquery(items: impl Iterator<Item = SelectItem>, from: Vec<TableWithJoins>) -> Result<Vec<TableWithJoins>> {
+    let mut relation = super::written::parse("(SELECT 1)", Parser::parse_table_factor)?;
+    if let TableFactor::Derived { subquery, .. } = &mut relation
+        && let SetExpr::Select(select) = &mut *subquery.body
+    {
+        (select.projection, select.from) = (items.collect(), from);
+    }
+    Ok(vec![TableWithJoins { relation, joins: Vec::new() }])
+}
+
+fn merged(key: &Ident) -> Expr {
+    call("#using", vec![Expr::value(Value::SingleQuotedString(key.value.clone()))])
+}
+
+fn merge(node: &mut impl VisitMut, keys: &[Ident]) {
+    let _ = node.visit(&mut Own::new(&mut |expr| match expr {
+        Expr::Identifier(name) if keys.iter().any(|key| key.value == name.value) => *expr = merged(name),
+        _ => {}
+    }));
+}
+
+/// Visits a query's own expressions. Within a subquery the same name means something else.
+struct Own<'a> {
+    change: &'a mut dyn FnMut(&mut Expr),
     depth: usize,
 }
 
-impl VisitorMut for Merger<'_> {
+impl<'a> Own<'a> {
+    fn new(change: &'a mut dyn FnMut(&mut Expr)) -> Self {
+        Self { change, depth: 0 }
+    }
+}
+
+impl VisitorMut for Own<'_> {
     type Break = ();
 
     fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
@@ -111,10 +170,8 @@ impl VisitorMut for Merger<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if let (Expr::Identifier(name), 0) = (&*expr, self.depth)
-            && self.keys.iter().any(|key| key.value == name.value)
-        {
-            *expr = call("#using", vec![Expr::value(Value::SingleQuotedString(name.value.clone()))]);
+        if self.depth == 0 {
+            (self.change)(expr);
         }
         ControlFlow::Continue(())
     }
