@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::Result;
 use datafusion::datasource::file_format::FileFormat;
@@ -75,6 +75,9 @@ pub async fn schema(state: &dyn Session, listing: &Listing) -> Result<SchemaRef>
     for (name, schema) in schemas {
         for field in schema.fields() {
             match fields.iter_mut().find(|known| known.name() == field.name()) {
+                Some(known) if let Some(wider) = widened(known.data_type(), field.data_type()) => {
+                    known.set_data_type(wider);
+                }
                 Some(known) => known.try_merge(field).map_err(|_| {
                     let (column, here, earlier) = (field.name(), field.data_type(), known.data_type());
                     about(&name, format!("column {column} is {here} here, but {earlier} in the table's other files"))
@@ -84,6 +87,20 @@ pub async fn schema(state: &dyn Session, listing: &Listing) -> Result<SchemaRef>
         }
     }
     Ok(Arc::new(Schema::new(fields)))
+}
+
+/// The type that holds a column of two files without loss, where they only store it differently.
+fn widened(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::*;
+    match (a, b) {
+        _ if a == b => Some(a.clone()),
+        (Dictionary(_, values), other) | (other, Dictionary(_, values)) => widened(values, other),
+        _ if a.is_string() && b.is_string() => Some(Utf8View),
+        _ if (a.is_signed_integer() && b.is_signed_integer()) || (a.is_floating() && b.is_floating()) => {
+            [a, b].into_iter().max_by_key(|each| each.primitive_width()).cloned()
+        }
+        _ => None,
+    }
 }
 
 /// A scan of the chosen files as one partition. The engine divides it.

@@ -162,7 +162,8 @@ fn double(cell: &str, comma: bool) -> Option<f64> {
     let (whole, fraction) = cell.split_once(if comma { ',' } else { '.' }).unwrap_or((cell, "0"));
     let groups: Vec<&str> = whole.split([if comma { '.' } else { ',' }, '\u{a0}', '\u{202f}']).collect();
     let is_grouped = groups[0].trim_start_matches('-').len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
-    format!("{}.{fraction}", groups.concat()).parse().ok().filter(|_| groups.len() == 1 || is_grouped)
+    let has_digit = cell.contains(|c: char| c.is_ascii_digit());
+    format!("{}.{fraction}", groups.concat()).parse().ok().filter(|_| has_digit && (groups.len() == 1 || is_grouped))
 }
 
 fn date(cell: &str, order: DateOrder) -> Option<NaiveDate> {
@@ -188,4 +189,18 @@ fn timestamp(cell: &str, order: DateOrder) -> Option<NaiveDateTime> {
 fn instant(cell: &str) -> Option<NaiveDateTime> {
     let parsed = cell.parse().or_else(|_| DateTime::parse_from_str(cell, "%Y-%m-%d %H:%M:%S%.f%#z"));
     Some(parsed.ok()?.naive_utc())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_cell_is_null_in_every_type_and_a_sign_alone_is_no_number() {
+        for kind in Kind::INFERRED {
+            let column = kind.read(["", " "].into_iter().chain(NULL_MARKERS), None, false).unwrap();
+            assert_eq!(column.null_count(), column.len(), "{kind:?}");
+            assert!(!["-", "+", ".", ",", "-."].iter().any(|cell| kind.accepts(cell)), "{kind:?}");
+        }
+    }
 }

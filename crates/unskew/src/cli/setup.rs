@@ -53,6 +53,8 @@ async fn read_text(path: &str) -> Result<String, Stop> {
         .ok()
         .filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| failure(path, "the text is not UTF-8; save the file again as UTF-8"))?;
+    // Where lines end in a carriage return alone, the first comment would else take the whole file.
+    let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
