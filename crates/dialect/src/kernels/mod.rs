@@ -7,6 +7,7 @@ mod cast;
 mod floats;
 mod murmur;
 mod random;
+mod sequence;
 mod sortable;
 mod text;
 mod time;
@@ -45,6 +46,7 @@ const KERNELS: &[(&str, Compute)] = &[
     ("ansi_ordinal", floats::ordinal),
     ("ansi_to_sortable", sortable::encode),
     ("ansi_from_sortable", sortable::decode),
+    ("ansi_sequence", sequence::sequence),
     ("ansi_hash", murmur::hash),
     ("ansi_initcap", text::initcap),
     ("ansi_split", text::split),

@@ -100,7 +100,6 @@ const DIRECT: &[(&str, &str, &str, char)] = &[
     ("unix_micros", "t", "unix_micros", '_'),
     ("from_utc_timestamp", "ts", "from_utc_timestamp", 't'),
     ("to_utc_timestamp", "ts", "to_utc_timestamp", 't'),
-    ("current_timestamp now", "", "now", 't'),
     ("current_date curdate", "", "current_date", '_'),
     ("array_contains", "__", "array_contains", '_'),
     ("array_distinct", "_", "array_distinct", '_'),
@@ -171,6 +170,14 @@ impl Scope<'_> {
                     .into_iter()
                     .filter(|side| side.relation.is_some());
                 self.call("coalesce", sides.map(Expr::Column).collect())
+            }
+            ("current_timestamp" | "now", []) => {
+                // DataFusion's is UTC's time without a zone, which would be taken for the session's.
+                let instant = DataType::Timestamp(arrow::datatypes::TimeUnit::Microsecond, Some("UTC".into()));
+                Ok(datafusion::prelude::cast(
+                    datafusion::prelude::cast(function("now", Vec::new())?, instant),
+                    self.timestamp(),
+                ))
             }
             ("#between", [value, low, high]) => Ok(compare(value, ">=", low)?.and(compare(value, "<=", high)?)),
             ("coalesce" | "greatest" | "least", [_, ..]) => function(name, self.unify(arguments.to_vec())?),
@@ -406,15 +413,13 @@ impl Scope<'_> {
                 self.call(name, vec![start.clone(), stop.clone(), step])
             }
             ("sequence", [start, stop, step], Date32) if matches!(self.type_of(step)?, DataType::Interval(_)) => {
-                function("generate_series", vec![start.clone(), self.to('d', stop)?, step.clone()])
+                let bounds = vec![start.clone(), self.to('d', stop)?, step.clone()];
+                kernel("ansi_sequence", bounds, &DataType::new_list(Date32, true))
             }
             ("sequence", [_, _, _], first) if first.is_integer() => {
                 let item = self.type_of(&self.call("coalesce", arguments.to_vec())?)?;
-                let series = function(
-                    "generate_series",
-                    arguments.iter().map(|bound| self.to('l', bound)).collect::<Result<_>>()?,
-                )?;
-                Ok(datafusion::prelude::cast(series, DataType::new_list(item, true)))
+                let bounds = arguments.iter().map(|bound| self.to('l', bound)).collect::<Result<_>>()?;
+                kernel("ansi_sequence", bounds, &DataType::new_list(item, true))
             }
             ("array_sort", [list], _) => sorted(list, "ASC", "NULLS LAST"),
             ("sort_array", [list, ascending], _) if constant(name, ascending)? == "false" => {

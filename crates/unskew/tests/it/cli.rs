@@ -146,3 +146,11 @@ fn the_demo_names_the_hot_keys() {
     assert!(off.contains("skewJoin.enabled=false") && on.contains("\"CORP-MEGA-001\": 250,000 rows"), "{out}");
     assert!(on.contains("\"CORP-MEGA-002\": 150,000 rows") && on.contains("corporate,400000,"), "{out}");
 }
+
+#[test]
+fn the_current_time_is_the_same_instant_in_every_zone() {
+    let sql = "SET TIME ZONE 'Asia/Tokyo'; SELECT unix_seconds(current_timestamp())";
+    let clock = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let (before, out) = (clock(), succeeds(unskew().args(["sql", sql, "--format", "csv"])));
+    assert!((before..=clock()).contains(&out.lines().last().unwrap().parse().unwrap()), "{out}");
+}

@@ -160,6 +160,6 @@ fn tables_output_and_profiles_live_in_s3() {
         "--table",
         "p=s3://lake/raw/profile.txt?format=csv&sep=~&header=false",
     ]));
-    assert!(profile.contains("Write Parquet") && !profile.contains(SECRET) && !profile.contains(KEY));
+    assert!(profile.contains("Write files") && !profile.contains(SECRET) && !profile.contains(KEY));
     fails(sql(&[count, "--data", "s3://lake/raw"]).env("AWS_SECRET_ACCESS_KEY", "wrong"), 1, "403");
 }

@@ -37,7 +37,7 @@ fn a_signal_leaves_nothing_that_the_next_run_does_not_clear() {
         let folder = with_earlier_output();
         let before = files_under(folder.path());
         let mut process = Process(writing(folder.path(), ENDLESS).spawn().unwrap());
-        wait_until("the query has spilled", || files_under(folder.path()).len() > before.len() + 2);
+        wait_until("the query has spilled", || files_under(folder.path()).len() > before.len());
         succeeds(Command::new("sh").args(["-c", &format!("kill -{signal} {}", process.0.id())]));
         assert_eq!(process.0.wait().unwrap().code(), status);
         assert_unharmed(folder.path());
