@@ -15,8 +15,8 @@ const STAGES_DRAWN: usize = 60;
 const TASKS_DRAWN: usize = 300;
 const LANES: usize = 24;
 const COLUMNS: usize = 120;
-/// A task stands out from this multiple of the median, if it also takes this share of its stage's time.
-const STRAGGLER: (f64, f64) = (4.0, 0.3);
+/// A task stands out from this multiple of the median.
+const STRAGGLER: f64 = 4.0;
 const NOTICEABLE_MS: f64 = 100.0;
 
 pub struct Page {
@@ -82,7 +82,7 @@ impl Page {
             let total: f64 = stage.tasks.iter().map(|task| task.duration_ms).sum();
             let is_bad = most >= NOTICEABLE_MS
                 && most >= 2.0 * total / profile.slots as f64
-                && (most >= STRAGGLER.0 * median || !stage.hot_keys.is_empty());
+                && (most >= STRAGGLER * median || !stage.hot_keys.is_empty());
             if !is_bad && remedies.is_empty() {
                 continue;
             }
@@ -124,7 +124,10 @@ impl Page {
         let is_named = |stage: &Stage| self.verdicts.iter().any(|verdict| verdict.stage == Some(stage.id));
         let drawn =
             self.profile.stages.iter().k_largest_by_key(STAGES_DRAWN, |stage| (is_named(stage), span(stage).1 as u64));
-        Html { page: self, stages: drawn.sorted_by_key(|stage| stage.id).map(section).collect() }.render()
+        let is_held_up =
+            |stage: &Stage| self.verdicts.iter().any(|verdict| verdict.is_bad && verdict.stage == Some(stage.id));
+        let drawn = drawn.sorted_by_key(|stage| (!is_held_up(stage), stage.id));
+        Html { page: self, stages: drawn.map(|stage| section(stage, is_held_up(stage))).collect() }.render()
     }
 
     fn headline(&self) -> String {
@@ -152,7 +155,7 @@ fn hot_keys(stage: &Stage) -> Vec<(String, String)> {
     stage.hot_keys.iter().map(|key| (brief(&key.key.to_string(), 200), rows(key.exact, key.rows))).collect()
 }
 
-fn section(stage: &Stage) -> Section<'_> {
+fn section(stage: &Stage, is_held_up: bool) -> Section<'_> {
     let [least, median, most] = stage.spread(|task| task.duration_ms).map(duration);
     let spilled = units::bytes(stage.tasks.iter().map(|task| task.spill_bytes).sum());
     let mut summary = format!(
@@ -162,7 +165,7 @@ fn section(stage: &Stage) -> Section<'_> {
     if stage.tasks.len() > TASKS_DRAWN {
         summary += " The longest tasks are drawn, with an even sample of the rest.";
     }
-    let (bars, after) = (timeline(stage), stage.tasks.iter().map(|task| task.input_rows).collect_vec());
+    let (bars, after) = (timeline(stage, is_held_up), stage.tasks.iter().map(|task| task.input_rows).collect_vec());
     let greatest = stage.partition_rows.iter().chain(&after).copied().max().unwrap_or(0);
     let chart = |(what, rows): (&str, &Vec<u64>)| {
         let sorted = rows.iter().copied().sorted_unstable_by_key(|rows| Reverse(*rows)).collect_vec();
@@ -189,8 +192,8 @@ fn section(stage: &Stage) -> Section<'_> {
     }
 }
 
-fn timeline(stage: &Stage) -> Vec<Bar> {
-    let ((origin, whole), median) = (span(stage), stage.spread(|task| task.duration_ms)[1]);
+fn timeline(stage: &Stage, is_held_up: bool) -> Vec<Bar> {
+    let ((origin, whole), [_, median, most]) = (span(stage), stage.spread(|task| task.duration_ms));
     let longest = stage
         .tasks
         .iter()
@@ -207,7 +210,7 @@ fn timeline(stage: &Stage) -> Vec<Bar> {
             .flatten()
             .map_or(lanes.len(), |Reverse((_, lane))| lane);
         lanes.push(Reverse((((task.start_ms + task.duration_ms) * 1000.0) as u64, lane)));
-        let stands_out = task.duration_ms >= (STRAGGLER.0 * median).max(STRAGGLER.1 * whole).max(NOTICEABLE_MS / 2.0);
+        let stands_out = is_held_up && task.duration_ms >= (STRAGGLER * median).max(most / 2.0).min(most);
         let state = if task.unfinished { ", unfinished" } else { "" };
         Bar {
             start: 100.0 * (task.start_ms - origin) / whole,
