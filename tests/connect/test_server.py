@@ -149,8 +149,8 @@ from pyspark.sql import Window
 from pyspark.sql.connect import proto
 rows = spark.createDataFrame([(1, "a", [1])], "n int, s string, l array<int>")
 frames = [
-    rows.select(F.col("l")[0], F.lit([1.5]), F.when(rows.n > 1, "x"), F.expr("s"), rows.n.cast("decimal(5,1)")).limit(3),
-    rows.join(spark.range(3), rows.n == F.col("id"), "left").fillna(0).dropna().replace(1, 2).orderBy("n"),
+    rows.select(F.col("l")[0], F.lit([1.5]), F.when(rows.n > 1, "x"), F.expr("s"), rows.n.cast("decimal(5,1)")),
+    rows.join(spark.range(3), rows.n == F.col("id"), "left").fillna(0).dropna().replace(1, 2).orderBy("n").limit(3),
     rows.select(F.sum("n").over(Window.orderBy("n").rowsBetween(-1, 1)), F.posexplode("l")).toDF("a", "b", "c"),
     rows.unionByName(rows.alias("t")).rollup("s").agg(F.count("*")).dropDuplicates(["s"]).sample(0.5).drop("x"),
 ]
@@ -171,7 +171,8 @@ for _ in range(400):
         spark.client._analyze(method="schema", plan=plan)
         outcomes.add("answered")
     except PySparkException as error:
-        outcomes.add("refused" if isinstance(error, (AnalysisException, UnsupportedOperationException, IllegalArgumentException)) else repr(error))
+        expected = AnalysisException, UnsupportedOperationException, IllegalArgumentException
+        outcomes.add("refused" if isinstance(error, expected) else repr(error))
 print(sorted(outcomes))
 """
     assert server.run(script) == "['answered', 'refused']"

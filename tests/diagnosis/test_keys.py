@@ -17,7 +17,8 @@ def test_counts_are_exact(data):
 
 def test_expressions_composite_keys_and_filters(data):
     found = answer("keys", data / "facts", "--key", "k, v % 2", "--where", "id < 100000")
-    sql = f"SELECT [k, v % 2], count(*) FROM '{data}/facts/*.parquet' WHERE id < 100000 GROUP BY 1 ORDER BY 2 DESC LIMIT 2"
+    rows = f"'{data}/facts/*.parquet' WHERE id < 100000"
+    sql = f"SELECT [k, v % 2], count(*) FROM {rows} GROUP BY 1 ORDER BY 2 DESC LIMIT 2"
     assert [(key["key"], key["rows"]) for key in found["hot_keys"]] == duckdb.sql(sql).fetchall()
 
 

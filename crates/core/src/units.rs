@@ -48,6 +48,18 @@ mod tests {
         }
     }
 
+    proptest::proptest! {
+        #[test]
+        fn any_text_is_refused_or_is_its_digits_times_a_power_of_1024(
+            text in r"[ +-]{0,2}[0-9]{0,21}[ .]?[kKmMgGtTpPi]?[bB]{0,2}|\PC{0,8}",
+        ) {
+            if let Ok(bytes) = parse_bytes(&text) {
+                let digits: i128 = text.chars().filter(char::is_ascii_digit).collect::<String>().parse().unwrap();
+                assert!((0..6).any(|power| i128::from(bytes).abs() == digits << (10 * power)));
+            }
+        }
+    }
+
     #[test]
     fn figures_are_written_for_people() {
         assert_eq!([bytes(0), bytes(1536), bytes(5 << 30)], ["0 B", "1.5 KiB", "5.0 GiB"]);

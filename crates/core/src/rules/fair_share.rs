@@ -50,7 +50,17 @@ pub fn grid(left_rows: u64, right_rows: u64, tasks: u64) -> [u64; 2] {
     }
     let ideal = (tasks as f64 * right_rows as f64 / left_rows.max(1) as f64).sqrt();
     let right = (ideal.round() as u64).min(tasks).min(right_rows).max(1);
-    [tasks.div_ceil(right).min(left_rows).max(1), right]
+    [(tasks / right).min(left_rows).max(1), right]
+}
+
+/// A tile with an index costs about what it reads, so a finer grid is a dearer one. Each slot gets as many tiles as
+/// copy no more than half the input, and at least one.
+pub fn indexed_tiles(left_rows: u64, right_rows: u64, slots: usize) -> u64 {
+    let is_cheap = |tiles: &u64| {
+        let [left, right] = grid(left_rows, right_rows, *tiles);
+        left_rows * (right - 1) + right_rows * (left - 1) <= (left_rows + right_rows) / 2
+    };
+    (2..=PIECES_PER_SLOT).rev().map(|each| (each * slots) as u64).find(is_cheap).unwrap_or(slots as u64)
 }
 
 #[cfg(test)]
@@ -63,6 +73,13 @@ mod tests {
         assert_eq!(grid(1, 5_000_000, 32), [1, 32]);
         assert_eq!(grid(20_000, 10_000, 32), [8, 4]);
         assert_eq!(grid(2, 2, 100), [2, 2]);
+    }
+
+    #[test]
+    fn indexed_tiles_are_fewer_where_copying_would_outweigh_the_join() {
+        assert_eq!(indexed_tiles(2_000_000, 10_000, 2), 8);
+        assert_eq!(indexed_tiles(2_000_000, 10_000, 100), 100);
+        assert_eq!(grid(1_000_000, 1_000_000, indexed_tiles(1_000_000, 1_000_000, 32)), [5, 6]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Output that appears whole or not at all: it is written under a hidden name, and moved once the query has succeeded.
 
+mod abandoned;
 mod encode;
 mod exec;
 mod file;
@@ -197,9 +198,16 @@ impl Output {
         scratch.move_all(&moves).map_err(|error| about(&self.target, error))
     }
 
-    /// Removes what was staged in S3, which cannot wait for a drop.
+    /// Removes what was staged in S3, which cannot wait for a drop, and what killed runs staged there.
     pub async fn clean_up(&self) -> Result<()> {
-        self.delete(self.store.list(Some(&self.staging.path()?)).try_collect().await?).await
+        let staging = self.staging.path()?;
+        self.delete(self.store.list(Some(&staging)).try_collect().await?).await?;
+        if self.scratch.is_none() {
+            // Whoever may write the output need not be allowed to list what lies beside it.
+            let found = abandoned::beside(self.store.as_ref(), &staging, chrono::Utc::now()).await;
+            self.delete(found.unwrap_or_default()).await?;
+        }
+        Ok(())
     }
 
     async fn publish(&self, files: &[String], to: &Location) -> Result<()> {

@@ -8,6 +8,7 @@ use crate::harness::{Bench, Dice, EAGER, applied, run, stage_of};
 
 crate::on_both_backends!(
     random_windows,
+    variances_are_cut,
     top_rows_are_kept_before_the_shuffle,
     other_functions_stay_whole_and_say_why,
     sorts_run_in_even_ranges
@@ -64,6 +65,25 @@ async fn random_windows(bench: Bench) {
     assert_eq!(cut, BTreeSet::from_iter([&BY_PEERS[..], &BY_ROW, &AGGREGATES, &VALUES].concat()));
 }
 
+async fn variances_are_cut(bench: Bench) {
+    let mut dice = Dice::new();
+    bench.table("t", dice.skewed_rows(400), 4).await;
+    for _ in 0..8 {
+        let calls = [
+            format!("var_samp(b) OVER (PARTITION BY k ORDER BY a, id {})", frame(&mut dice, "ROWS", [2, 60])),
+            format!("var_pop(b) OVER (PARTITION BY k ORDER BY a {})", frame(&mut dice, "RANGE", [1, 9])),
+            "stddev(b + 1000000000) OVER (PARTITION BY k)".to_owned(),
+            "stddev_pop(b) OVER (ORDER BY id)".to_owned(),
+        ];
+        // The engines add in different orders. The offset keeps simple fractions away from the edge of a digit.
+        let calls = calls.map(|call| format!("CAST(floor(100 * {call} + 0.3183) AS BIGINT)"));
+        let profile = bench.check(EAGER, &format!("SELECT id, {} FROM t", calls.join(", "))).await;
+        let decisions = profile.stages.iter().flat_map(|stage| &stage.decisions);
+        let cuts: Vec<_> = decisions.filter(|decision| decision.rule == "split_window").collect();
+        assert!(cuts.len() == 4 && cuts.iter().all(|decision| decision.applied), "{cuts:?}");
+    }
+}
+
 async fn top_rows_are_kept_before_the_shuffle(bench: Bench) {
     let bench = bench.with_fact_and_dimension(10_000).await;
     let top =
@@ -108,7 +128,8 @@ async fn a_running_total_over_a_key_ten_times_the_memory_limit_finishes() {
     );
     let (found, profile) = run(&mut session, &sql).await.unwrap();
     assert!(found == [["3600000"]] && applied(&profile, "split_window"));
-    let refused =
-        run(&mut session, "SELECT max(s) FROM (SELECT stddev(id) OVER () AS s FROM range(1000000))").await.unwrap_err();
-    assert!(refused.to_string().contains("stddev over a window needs a partition of"), "{refused}");
+    let refused = run(&mut session, "SELECT max(s) FROM (SELECT bit_xor(id) OVER () AS s FROM range(1000000))")
+        .await
+        .unwrap_err();
+    assert!(refused.to_string().contains("bit_xor over a window needs a partition of"), "{refused}");
 }

@@ -116,7 +116,10 @@ impl Driver {
         let shuffles = sides.each_ref().map(|side| &side.shuffle);
         let sizes = shuffles.map(|shuffle| shuffle.size(shuffle.buckets()));
         let work = key_work(sizes.map(|size| size.rows));
-        let share = if self.tuning.skew_join { fair_share::share(work, &self.tuning) } else { work.max(1) };
+        let mut share = if self.tuning.skew_join { fair_share::share(work, &self.tuning) } else { work.max(1) };
+        if join.uses_ranges {
+            share = share.max(work / fair_share::indexed_tiles(sizes[0].rows, sizes[1].rows, self.tuning.slots));
+        }
         let cuts = fair_cuts(sizes, work, share, self.build_bytes());
         let cell = Cell { sides: shuffles, buckets: shuffles.map(|shuffle| shuffle.buckets()), cuts };
         let (rows, columns, copied) = (cell.cuts[0].len(), cell.cuts[1].len(), units::count(cell.copied_rows()));

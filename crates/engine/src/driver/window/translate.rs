@@ -98,6 +98,16 @@ impl Call<'_> {
                     frame: self.frame()?,
                 });
             }
+            "var" | "var_pop" | "stddev" | "stddev_pop" => {
+                let value = cast(value?, &DataType::Float64);
+                let count = self.spec.column(counter(Arc::clone(&value)), Reducer::Sum);
+                let mean = self.spec.column(Arc::clone(&value), Reducer::Mean { count });
+                // Zero, but NaN for an infinity, as in Spark.
+                let alone = Arc::new(BinaryExpr::new(Arc::clone(&value), Operator::Minus, value));
+                let deviations = self.spec.column(alone, Reducer::Deviations { count, mean });
+                let (is_sample, is_root) = (!name.ends_with("_pop"), name.starts_with("stddev"));
+                return Some(Function::Variance { deviations, count, frame: self.frame()?, is_sample, is_root });
+            }
             "sum" if matches!(self.result, DataType::Int64 | DataType::Float64 | DataType::Decimal128(..)) => {
                 Reducer::Sum
             }

@@ -15,7 +15,7 @@ use datafusion::common::utils::normalize_float_zero;
 
 use super::reduce::{Span, reduce};
 use super::runs::{NOTHING, PARTITION, PEERS, Runs};
-use super::spec::{Edge, Frame, Function, Reducer, Shape};
+use super::spec::{Edge, Frame, Function, Shape};
 
 pub struct Evaluation<'a> {
     shape: &'a Shape,
@@ -40,9 +40,8 @@ impl<'a> Evaluation<'a> {
     }
 
     pub fn function(&mut self, function: Function) -> Result<ArrayRef> {
-        let (runs, own) = (self.runs, self.own.clone());
-        let reduced =
-            |column: usize, frames: &[Span]| reduce(self.shape.reducers[column], &runs.columns[column], frames);
+        let (shape, runs, own) = (self.shape, self.runs, self.own.clone());
+        let reduced = |column: usize, frames: &[Span]| reduce(shape, &runs.columns, column, frames);
         let whole = |numbers: Vec<u64>| Ok(Arc::new(UInt64Array::from(numbers)) as ArrayRef);
         let real = |numbers: Vec<f64>| Ok(Arc::new(Float64Array::from(numbers)) as ArrayRef);
         let peer = |at: usize| &self.peers()[at];
@@ -70,15 +69,26 @@ impl<'a> Evaluation<'a> {
             }
             Function::Reduce { column, frame, default } => {
                 let frames = self.frames(frame)?;
-                let values = reduce(self.shape.reducers[column], &runs.columns[column], &frames)?;
+                let values = reduced(column, &frames)?;
                 let Some(default) = default else { return Ok(values) };
                 let is_empty = BooleanArray::from(frames.iter().map(Span::is_empty).collect::<Vec<_>>());
                 Ok(zip(&is_empty, &runs.columns[default].slice(own.start, own.len()), &values)?)
             }
             Function::Average { sum, count, frame } => {
                 let frames = self.frames(frame)?;
-                let [sums, counts] = [sum, count].map(|column| reduce(Reducer::Sum, &runs.columns[column], &frames));
+                let [sums, counts] = [sum, count].map(|column| reduced(column, &frames));
                 Ok(div(&sums?, &cast(&counts?, &DataType::Float64)?)?)
+            }
+            Function::Variance { deviations, count, frame, is_sample, is_root } => {
+                let frames = self.frames(frame)?;
+                let (deviations, counts) = (reduced(deviations, &frames)?, reduced(count, &frames)?);
+                let pairs = deviations.as_primitive::<Float64Type>().iter().zip(counts.as_primitive::<Int64Type>());
+                let variance = |(deviations, count): (Option<f64>, Option<i64>)| {
+                    let freedom = Some(count? - i64::from(is_sample)).filter(|freedom| *freedom > 0)?;
+                    let variance = deviations? / freedom as f64;
+                    Some(if is_root { variance.sqrt() } else { variance })
+                };
+                Ok(Arc::new(pairs.map(variance).collect::<Float64Array>()))
             }
             Function::Percentile { value, count, fraction_bits } => {
                 let (counts, values) =

@@ -8,11 +8,12 @@ use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type};
 use datafusion::common::{Result, internal_err};
 
-use super::spec::Reducer;
+use super::spec::{Reducer, Shape};
 
 pub type Span = Range<u32>;
 
-pub fn reduce(reducer: Reducer, values: &ArrayRef, frames: &[Span]) -> Result<ArrayRef> {
+pub fn reduce(shape: &Shape, columns: &[ArrayRef], column: usize, frames: &[Span]) -> Result<ArrayRef> {
+    let (reducer, values) = (shape.reducers[column], &columns[column]);
     let valid = values.logical_nulls();
     let known = |row: u32| valid.as_ref().is_none_or(|valid| valid.is_valid(row as usize)).then_some(row);
     let chosen: UInt32Array = match reducer {
@@ -23,6 +24,10 @@ pub fn reduce(reducer: Reducer, values: &ArrayRef, frames: &[Span]) -> Result<Ar
         Reducer::Min | Reducer::Max => {
             let compare = make_comparator(values, values, SortOptions::new(reducer == Reducer::Max, false))?;
             slide(frames, known, |a, b| if compare(a as usize, b as usize).is_le() { a } else { b }).collect()
+        }
+        Reducer::Mean { count } => return Ok(moments([&columns[count], values, values], frames, |all| all.mean)),
+        Reducer::Deviations { count, mean } => {
+            return Ok(moments([&columns[count], &columns[mean], values], frames, |all| all.deviations));
         }
         Reducer::Sum => {
             return match values.data_type() {
@@ -41,6 +46,29 @@ fn sum<T: ArrowPrimitiveType>(values: &ArrayRef, frames: &[Span]) -> ArrayRef {
     let item = |row: u32| numbers.is_valid(row as usize).then(|| numbers.value(row as usize));
     let sums: PrimitiveArray<T> = slide(frames, item, ArrowNativeTypeOp::add_wrapping).collect();
     Arc::new(sums.with_data_type(values.data_type().clone()))
+}
+
+#[derive(Clone, Copy)]
+struct Moments {
+    count: f64,
+    mean: f64,
+    deviations: f64,
+}
+
+/// Runs are merged by Chan's formula. A sum of squares would lose the variance of large values to rounding.
+fn moments([counts, means, deviations]: [&ArrayRef; 3], frames: &[Span], part: fn(Moments) -> f64) -> ArrayRef {
+    let counts = counts.as_primitive::<Int64Type>().values();
+    let [means, deviations] = [means, deviations].map(|column| column.as_primitive::<Float64Type>().values());
+    let item = |row: u32| {
+        let row = row as usize;
+        (counts[row] > 0).then(|| Moments { count: counts[row] as f64, mean: means[row], deviations: deviations[row] })
+    };
+    let merge = |a: Moments, b: Moments| {
+        let (count, step) = (a.count + b.count, b.mean - a.mean);
+        let deviations = a.deviations + b.deviations + step * (step / count) * a.count * b.count;
+        Moments { count, mean: a.mean + step / count * b.count, deviations }
+    };
+    Arc::new(slide(frames, item, merge).map(|all| all.map(part)).collect::<PrimitiveArray<Float64Type>>())
 }
 
 /// Frames mostly move forward. Each is split at `middle`: the part after it is extended row by row, and the part before

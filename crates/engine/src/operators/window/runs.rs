@@ -65,8 +65,7 @@ impl Runs {
             .flatten();
         let cuts = (0..=edge.min(count)).chain(count.saturating_sub(edge)..=count).chain(inner).sorted().dedup();
         let runs: Vec<Span> = cuts.map(|row| row as u32).tuple_windows().map(|(start, end)| start..end).collect();
-        let reduced =
-            self.columns.iter().zip(&spec.shape.reducers).map(|(column, reducer)| reduce(*reducer, column, &runs));
+        let reduced = (0..self.columns.len()).map(|column| reduce(&spec.shape, &self.columns, column, &runs));
         let inner_groups =
             |run: &Span| run.clone().skip(1).filter(|row| self.begins[*row as usize] > NOTHING).count() as u64;
         let facts: [ArrayRef; 4] = [

@@ -37,6 +37,15 @@ pub enum Reducer {
     Min,
     Max,
     Sum,
+    /// The mean of the values that the column `count` counts.
+    Mean {
+        count: usize,
+    },
+    /// The sum of their squared distances from that mean.
+    Deviations {
+        count: usize,
+        mean: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -57,6 +66,14 @@ pub enum Function {
         sum: usize,
         count: usize,
         frame: Frame,
+    },
+    Variance {
+        deviations: usize,
+        count: usize,
+        frame: Frame,
+        is_sample: bool,
+        /// Whether the standard deviation is asked for.
+        is_root: bool,
     },
     /// The interpolated percentile of a partition that is ordered by `value` with NULLs last, on just one of its rows.
     Percentile {
@@ -125,7 +142,7 @@ impl WindowSpec {
         self.shape.functions.iter().any(|function| match function {
             Function::RowNumber | Function::Ntile(_) | Function::Percentile { .. } => false,
             Function::Rank | Function::DenseRank | Function::PercentRank | Function::CumeDist => true,
-            Function::Reduce { frame, .. } | Function::Average { frame, .. } => {
+            Function::Reduce { frame, .. } | Function::Average { frame, .. } | Function::Variance { frame, .. } => {
                 frame.iter().any(|edge| matches!(edge, Edge::Peers | Edge::Range { .. }))
             }
         })
@@ -136,7 +153,9 @@ impl WindowSpec {
         /// Every piece reads every summary, so summaries stay small.
         const MAX_EDGE_ROWS: u64 = 32;
         let frames = self.shape.functions.iter().filter_map(|function| match function {
-            Function::Reduce { frame, .. } | Function::Average { frame, .. } => Some(frame),
+            Function::Reduce { frame, .. } | Function::Average { frame, .. } | Function::Variance { frame, .. } => {
+                Some(frame)
+            }
             _ => None,
         });
         let distances = frames.flatten().map(|edge| match edge {
