@@ -97,4 +97,5 @@ def test_every_documented_function_is_called():
     table = (ROOT / "docs/sql.md").read_text().split("## Functions")[1].split("\n\n")[1]
     documented = {name for names in re.findall("`(.*?)`", table) for name in names.split()}
     called = set(re.findall(r"F\.(\w+)", "\n".join(SCRIPTS)))
-    assert {name for name in documented if hasattr(functions, name)} - called == set()
+    offered = {name for name, value in vars(functions).items() if "pyspark" in getattr(value, "__module__", "")}
+    assert (documented & offered) - called == set() and len(documented & offered) > 200

@@ -9,7 +9,8 @@ from product import answer, unskew
 def test_counts_are_exact(data):
     table = f"'{data}/anonymous/*.parquet'"
     found = answer("keys", data / "anonymous", "--key", "k")
-    [totals] = duckdb.sql(f"SELECT count(*), count(*) - count(k), count(DISTINCT k) FROM {table}").fetchall()
+    groups = f"SELECT k, count(*) AS n FROM {table} GROUP BY k"
+    [totals] = duckdb.sql(f"SELECT sum(n), sum(n) FILTER (k IS NULL), count(*) FROM ({groups})").fetchall()
     assert (found["rows"], found["null_rows"], found["distinct_keys"]) == totals
     hot = [(key["key"], key["rows"], key["share"]) for key in found["hot_keys"]]
     assert hot == [(None, 200_000, 0.5), (-1, 160_000, 0.4)]
