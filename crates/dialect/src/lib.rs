@@ -14,7 +14,7 @@ use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionConfig;
 pub use kernels::{begin_task, cast};
-pub use planning::{plan, table_view};
+pub use planning::{physical_plan, plan, table_view};
 pub use syntax::{Query, Statement, parse, written};
 pub use types::{common as common_type, type_name};
 
@@ -35,6 +35,7 @@ pub fn session(mut config: SessionConfig, time_zone: &str) -> SessionStateBuilde
         .with_config(config)
         .with_expr_planners(planners)
         .with_type_planner(planner)
+        .with_optimizer_rules(planning::optimizer_rules())
         .with_relation_planners(vec![Arc::new(planning::LateralViews)])
         .with_scalar_functions(planning::scalar_functions())
         .with_aggregate_functions(planning::aggregate_functions())

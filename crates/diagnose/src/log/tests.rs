@@ -90,8 +90,8 @@ fn framed(log: &[u8], codec: usize) -> Vec<u8> {
         encoder.write_all(block).unwrap();
         encoder.finish().unwrap()
     };
-    let encoders: [fn(&[u8]) -> Vec<u8>; 5] =
-        [<[u8]>::to_vec, lz4, snappy, gzip, |block| zstd::encode_all(block, 1).unwrap()];
+    let zstd = |block: &[u8]| zstd::encode_all(block, 1).unwrap();
+    let encoders = [<[u8]>::to_vec, lz4, snappy, gzip, zstd];
     log.chunks(500).flat_map(encoders[codec]).collect()
 }
 

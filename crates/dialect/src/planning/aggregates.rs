@@ -1,9 +1,9 @@
 //! Spark's aggregate and window functions, with its result types.
 
 use arrow::datatypes::DataType::*;
-use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
-use datafusion::logical_expr::{Expr, WindowFunctionDefinition, lit, when};
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunctionParams};
+use datafusion::logical_expr::{Expr, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit, when};
 
 use super::Scope;
 use super::functions::constant;
@@ -80,7 +80,12 @@ impl Call {
 impl Scope<'_> {
     pub fn aggregate(&self, name: &str, planned: Expr) -> Result<Expr> {
         let mut call = Call(planned.unalias());
-        if let Expr::WindowFunction(window) = &call.0 {
+        if let Expr::WindowFunction(window) = &mut call.0 {
+            // DataFusion's own percentile interpolates to six digits.
+            if name.starts_with("percentile") {
+                return plan_err!("{name} is not supported over a window; join with a GROUP BY");
+            }
+            self.give_offsets_units(&mut window.params)?;
             if window.params.distinct || window.params.filter.is_some() {
                 return plan_err!("DISTINCT and FILTER are not supported over a window");
             }
@@ -147,6 +152,26 @@ impl Scope<'_> {
             _ if ["std", "var", "covar"].iter().any(|prefix| name.starts_with(prefix)) => call.with(all_as(&Float64)?),
             _ => Ok(call.0),
         }
+    }
+
+    /// A bare number in a RANGE over dates counts days. DataFusion would read it as months.
+    fn give_offsets_units(&self, window: &mut WindowFunctionParams) -> Result<()> {
+        let (WindowFrameUnits::Range, [order]) = (window.window_frame.units, &window.order_by[..]) else {
+            return Ok(());
+        };
+        for bound in [&mut window.window_frame.start_bound, &mut window.window_frame.end_bound] {
+            if let WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset) = bound
+                && let ScalarValue::Utf8(Some(offset)) = offset
+                && offset.parse::<f64>().is_ok()
+            {
+                match self.type_of(&order.expr)? {
+                    Date32 => offset.push_str(" days"),
+                    Timestamp(..) => return plan_err!("a RANGE over timestamps needs an INTERVAL, not {offset}"),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
     }
 
     /// DataFusion's aggregates pass over the NULLs within a struct or array, which in Spark are least.

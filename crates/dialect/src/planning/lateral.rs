@@ -3,12 +3,14 @@
 //! It reaches the planner disguised as an UNPIVOT without columns, the one table form that holds a table, an expression
 //! and two names.
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, Result, UnnestOptions, plan_err};
 use datafusion::functions_nested::expr_fn::array_length;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit, when};
 use datafusion::sql::sqlparser::ast::{NullInclusion, TableFactor};
 
+use super::optimizer::forget_dependencies;
 use super::relations::{unify_unions, zone};
 
 #[derive(Debug)]
@@ -29,6 +31,8 @@ impl RelationPlanner for LateralViews {
         let input = context.plan(*table)?;
         if name.value == crate::syntax::TYPED {
             let typed = unify_unions(input, &zone(context.context_provider().options()))?;
+            // The SQL planner widens a GROUP BY by what it takes to depend on the keys.
+            let typed = typed.transform_up(forget_dependencies)?.data;
             return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(typed, None))));
         }
         let Expr::Unnest(exploded) = context.sql_to_expr(value, input.schema())? else {

@@ -1,10 +1,13 @@
 //! Builds typed expressions for the constructs that `syntax` routes here.
 
 mod aggregates;
+mod correlation;
 mod functions;
+mod guards;
 mod lateral;
 mod library;
 mod operators;
+mod optimizer;
 mod relations;
 mod subqueries;
 
@@ -20,7 +23,8 @@ pub use self::aggregates::aggregate_name;
 pub use self::lateral::LateralViews;
 pub use self::library::{aggregate_functions, higher_order_name, scalar_functions};
 use self::library::{function, kernel};
-pub use self::relations::{plan, table_view};
+pub use self::optimizer::rules as optimizer_rules;
+pub use self::relations::{physical_plan, plan, table_view};
 use crate::kernels;
 use crate::types::{CLOCK_TIME, common, type_name};
 
@@ -85,6 +89,12 @@ impl Scope<'_> {
         match (name, operand) {
             ("#number", Expr::Literal(digits, _)) => operators::number(&digits.to_string()).map(lit),
             ("#unify", planned) => self.unify_branches(planned),
+            // A subquery without rows gives NULL, even for a column that never holds one.
+            ("#subquery", value) if !value.nullable(self.schema)? => {
+                let data_type = self.type_of(&value)?;
+                kernel("ansi_try_cast", vec![value], &data_type)
+            }
+            ("#subquery", value) => Ok(value),
             (_, planned) if let Some(name) = name.strip_prefix("#aggregate ") => self.aggregate(name, planned),
             (_, Expr::ScalarFunction(carrier)) => self.call(name, carrier.args),
             _ => plan_err!("the operator {name} is not supported"),

@@ -6,23 +6,39 @@ use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::TimeUnit;
 use datafusion::catalog::TableProvider;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, Result, TableReference, plan_err};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, JoinType, NullEquality, Result, TableReference, plan_err};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
+use datafusion::physical_plan::ExecutionPlan;
 
-use super::{Scope, subqueries};
+use super::{Scope, correlation, guards, optimizer, subqueries};
 use crate::syntax::Query;
 use crate::types::{common, type_name};
 
 pub async fn plan(state: &SessionState, query: &Query) -> Result<LogicalPlan> {
     let zone = zone(state.config_options());
-    subqueries::rewrite(unify_unions(state.statement_to_plan(query.statement()).await?, &zone)?, &zone)
+    let plan = subqueries::rewrite(unify_unions(state.statement_to_plan(query.statement()).await?, &zone)?, &zone)?;
+    correlation::check(&plan)?;
+    plan.apply_with_subqueries(|node| match node {
+        // DataFusion pairs the arrays' elements by position, where Spark gives every combination.
+        LogicalPlan::Unnest(unnest) if unnest.list_type_columns.len() > 1 => {
+            plan_err!("a SELECT can have one explode; use LATERAL VIEW for more")
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    })?;
+    Ok(plan)
 }
 
-/// Casts the branches of the UNION that gives a plan its columns to Spark's common types.
+/// Optimizes a plan, and chooses its operators.
+pub async fn physical_plan(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = guards::rewrite(optimizer::optimize(state, plan)?)?;
+    state.query_planner().create_physical_plan(&plan, state).await
+}
+
+/// Casts the branches of the UNION, INTERSECT or EXCEPT that gives a plan its columns to Spark's common types.
 pub fn unify_unions(plan: LogicalPlan, zone: &Arc<str>) -> Result<LogicalPlan> {
     use LogicalPlan::*;
     let is_renaming = |projection: &datafusion::logical_expr::Projection| {
@@ -30,20 +46,39 @@ pub fn unify_unions(plan: LogicalPlan, zone: &Arc<str>) -> Result<LogicalPlan> {
     };
     match &plan {
         Union(_) | Distinct(_) | Sort(_) | Limit(_) | SubqueryAlias(_) | Subquery(_) => {}
+        // Before optimizing, only INTERSECT and EXCEPT are such joins.
+        Join(join) if join.null_equality == NullEquality::NullEqualsNull => {}
         Projection(projection) if is_renaming(projection) => {}
         _ => return Ok(plan),
     }
     let plan = plan.map_children(|input| unify_unions(input, zone).map(Transformed::yes))?.data;
-    let Union(union) = plan else { return plan.recompute_schema() };
+    match plan {
+        Union(union) => {
+            let branches = with_common_types(union.inputs, zone)?;
+            datafusion::logical_expr::Union::try_new_with_loose_types(branches).map(Union)
+        }
+        Join(ref join) if let Distinct(datafusion::logical_expr::Distinct::All(left)) = &*join.left => {
+            let typed = with_common_types(vec![Arc::clone(left), Arc::clone(&join.right)], zone)?;
+            let (left, right) = (LogicalPlan::clone(&typed[0]), LogicalPlan::clone(&typed[1]));
+            match join.join_type {
+                JoinType::LeftSemi => LogicalPlanBuilder::intersect(left, right, false),
+                _ => LogicalPlanBuilder::except(left, right, false),
+            }
+        }
+        other => other.recompute_schema(),
+    }
+}
+
+fn with_common_types(branches: Vec<Arc<LogicalPlan>>, zone: &Arc<str>) -> Result<Vec<Arc<LogicalPlan>>> {
     let mut types = Vec::new();
-    for (index, fallback) in coerce_union_schema(&union.inputs)?.fields().iter().enumerate() {
-        let own: Vec<_> = union.inputs.iter().map(|input| input.schema().field(index).data_type()).collect();
+    for (index, fallback) in coerce_union_schema(&branches)?.fields().iter().enumerate() {
+        let own: Vec<_> = branches.iter().map(|input| input.schema().field(index).data_type()).collect();
         types.push(match own.iter().try_fold(Null, |a, b| common(&a, b)) {
             Some(common) => common,
             None if own.iter().all(|own| own.is_nested() || own.is_null()) => fallback.data_type().clone(),
             None => {
                 return plan_err!(
-                    "column {} of a UNION mixes {} and {}; cast one side",
+                    "column {} of a UNION, INTERSECT or EXCEPT mixes {} and {}; cast one side",
                     index + 1,
                     type_name(own[0]),
                     type_name(own[own.len() - 1])
@@ -64,9 +99,7 @@ pub fn unify_unions(plan: LogicalPlan, zone: &Arc<str>) -> Result<LogicalPlan> {
         let columns = columns.into_iter().zip(&types).map(converted).collect::<Result<Vec<_>>>()?;
         Ok(Arc::new(LogicalPlanBuilder::from(input).project(columns)?.build()?))
     };
-    Ok(Union(datafusion::logical_expr::Union::try_new_with_loose_types(
-        union.inputs.into_iter().map(typed).collect::<Result<_>>()?,
-    )?))
+    branches.into_iter().map(typed).collect()
 }
 
 pub fn zone(options: &ConfigOptions) -> Arc<str> {

@@ -29,10 +29,14 @@ pub fn rewrite(plan: LogicalPlan, zone: &Arc<str>) -> Result<LogicalPlan> {
             let predicate = conjunction(conjuncts.collect::<Result<Vec<_>>>()?).unwrap_or(lit(true));
             return Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(predicate, filter.input)?)));
         }
-        let names = NamePreserver::new(&node);
+        let (names, is_select) = (NamePreserver::new(&node), matches!(node, LogicalPlan::Projection(_)));
         node.map_expressions(|expr| {
             let name = names.save(&expr);
-            Ok(rewriter.three_valued(expr)?.update_data(|expr| name.restore(expr)))
+            let expr = match is_select {
+                true => rewriter.two_valued(expr, false)?.transform_data(counted)?,
+                false => rewriter.three_valued(expr)?,
+            };
+            Ok(expr.update_data(|expr| name.restore(expr)))
         })
     });
     Ok(rewritten?.data)
@@ -47,6 +51,7 @@ impl Rewriter<'_> {
     /// Here false and unknown both drop the row, so the tests can stay semi and anti joins.
     fn conjunct(&mut self, test: Expr) -> Result<Expr> {
         match test {
+            Expr::InSubquery(ref total) if is_one_row(&total.subquery.subquery) => Ok(self.three_valued(test)?.data),
             Expr::InSubquery(test) if test.negated => {
                 self.tests(&test).map(|(matched, unknown)| (!matched).and(!unknown))
             }
@@ -55,11 +60,31 @@ impl Rewriter<'_> {
         }
     }
 
+    /// In the SELECT list Spark answers as a filter would: an unknown IN is false, and so is its negation.
+    fn two_valued(&mut self, expr: Expr, is_negated: bool) -> Result<Transformed<Expr>> {
+        match expr {
+            Expr::InSubquery(mut test) => {
+                test.negated ^= is_negated;
+                let holds = self.conjunct(Expr::InSubquery(test))?.is_true();
+                Ok(Transformed::yes(if is_negated { !holds } else { holds }))
+            }
+            Expr::Not(_) => expr.map_children(|operand| self.two_valued(operand, !is_negated)),
+            Expr::BinaryExpr(ref logic) if logic.op.is_logic_operator() => {
+                expr.map_children(|operand| self.two_valued(operand, is_negated))
+            }
+            _ => expr.map_children(|operand| self.two_valued(operand, false)),
+        }
+    }
+
     fn three_valued(&mut self, expr: Expr) -> Result<Transformed<Expr>> {
         expr.transform_up(|expr| {
             let Expr::InSubquery(test) = expr else { return Ok(Transformed::no(expr)) };
-            let (matched, unknown) = self.tests(&test)?;
-            let member = matched.or(unknown.and(lit(ScalarValue::Boolean(None))));
+            let member = if is_one_row(&test.subquery.subquery) {
+                self.scope.binary(*test.expr, "=", Expr::ScalarSubquery(test.subquery))?
+            } else {
+                let (matched, unknown) = self.tests(&test)?;
+                matched.or(unknown.and(lit(ScalarValue::Boolean(None))))
+            };
             Ok(Transformed::yes(if test.negated { !member } else { member }))
         })
     }
@@ -83,8 +108,7 @@ impl Rewriter<'_> {
             if !test.subquery.outer_ref_columns.is_empty() {
                 return Ok(exists(Arc::new(rows.build()?)));
             }
-            let count = rows.limit(0, Some(1))?.aggregate(Vec::<Expr>::new(), [count_all()])?;
-            Ok(scalar_subquery(Arc::new(count.build()?)).gt(lit(0i64)))
+            has_rows(rows.limit(0, Some(1))?)
         };
         let mut unknown = any(rows.clone().filter(Expr::Column(member).is_null())?)?;
         if test.expr.nullable(self.scope.schema)? {
@@ -92,6 +116,28 @@ impl Rewriter<'_> {
         }
         Ok((matched, unknown))
     }
+}
+
+fn is_one_row(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(projection) => is_one_row(&projection.input),
+        LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.is_empty(),
+        _ => false,
+    }
+}
+
+fn has_rows(rows: LogicalPlanBuilder) -> Result<Expr> {
+    let count = rows.aggregate(Vec::<Expr>::new(), [count_all()])?;
+    Ok(scalar_subquery(Arc::new(count.build()?)).gt(lit(0i64)))
+}
+
+/// DataFusion plans EXISTS in filters only, and a count in the SELECT list too.
+fn counted(expr: Expr) -> Result<Transformed<Expr>> {
+    expr.transform_up(|expr| {
+        let Expr::Exists(test) = expr else { return Ok(Transformed::no(expr)) };
+        let found = has_rows(test.subquery.subquery.into())?;
+        Ok(Transformed::yes(if test.negated { !found } else { found }))
+    })
 }
 
 fn outer_reference(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {

@@ -1,5 +1,6 @@
 //! From a script's text to statements.
 
+mod clauses;
 mod names;
 mod routing;
 mod tokens;
@@ -133,9 +134,7 @@ fn statement(written: &[TokenWithSpan]) -> Result<Statement> {
         routing::check_depth(&tree)?;
         let spellings = names::name_columns(&mut tree, written);
         routing::route(&mut tree)?;
-        if written.iter().any(|token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::UNION)) {
-            unions::mark(&mut tree);
-        }
+        unions::mark(&mut tree);
         Ok(Query { tree, spellings, text: written::text(written) })
     };
     let reference = |name| object_name_to_table_reference(name, true);

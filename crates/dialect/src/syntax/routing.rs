@@ -58,6 +58,11 @@ impl VisitorMut for Router {
         flow(routed(std::mem::replace(expr, null())).map(|routed| *expr = routed))
     }
 
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<DataFusionError> {
+        super::clauses::rewrite(select);
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<DataFusionError> {
         for window in &mut select.named_window {
             if let NamedWindowExpr::WindowSpec(spec) = &mut window.1 {
@@ -93,6 +98,13 @@ impl VisitorMut for Router {
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
                 return flow(plan_err!("TABLESAMPLE is not supported"));
             }
+            TableFactor::Pivot { .. } => {
+                return flow(plan_err!("PIVOT is not supported; aggregate with FILTER or CASE"));
+            }
+            TableFactor::Derived { subquery, alias, .. } if let SetExpr::Values(values) = &*subquery.body => {
+                let width = values.rows.first().map_or(0, |row| row.len());
+                name_columns(alias, "values", (1..=width).map(|number| format!("col{number}")));
+            }
             TableFactor::NestedJoin { table_with_joins, .. } => name_left_joins(table_with_joins),
             TableFactor::Table { name, args: Some(call), alias, .. } if name.to_string() == "range" => {
                 for argument in &mut call.args {
@@ -100,13 +112,19 @@ impl VisitorMut for Router {
                         restore_number(expr);
                     }
                 }
-                let unnamed = TableAlias { explicit: true, name: "range".into(), columns: Vec::new(), at: None };
-                let columns = &mut alias.get_or_insert(unnamed).columns;
-                columns.extend(columns.is_empty().then(|| TableAliasColumnDef::from_name("id")));
+                name_columns(alias, "range", ["id".to_owned()]);
             }
             _ => {}
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// Gives a table Spark's names for its columns, unless the query has its own.
+fn name_columns(alias: &mut Option<TableAlias>, table: &str, names: impl IntoIterator<Item = String>) {
+    let alias = alias.get_or_insert(TableAlias { explicit: true, name: table.into(), columns: Vec::new(), at: None });
+    if alias.columns.is_empty() {
+        alias.columns.extend(names.into_iter().map(TableAliasColumnDef::from_name));
     }
 }
 
@@ -178,6 +196,10 @@ fn routed(expr: Expr) -> Result<Expr> {
         Expr::IsDistinctFrom(left, right) => not(true, Expr::BinaryOp { left, op: BinaryOperator::Spaceship, right }),
         Expr::Between { expr, negated, low, high } => not(negated, call("#between", vec![*expr, *low, *high])),
         Expr::RLike { negated, expr, pattern, .. } => not(negated, call("rlike", vec![*expr, *pattern])),
+        Expr::Like { negated, any, expr, pattern, escape_char } => {
+            Expr::Like { negated, any, expr: Box::new(call("string", vec![*expr])), pattern, escape_char }
+        }
+        Expr::AnyOp { .. } | Expr::AllOp { .. } => return plan_err!("comparing with ANY or ALL is not supported"),
         Expr::Extract { field, expr, .. } => call("date_part", vec![text(field.to_string()), *expr]),
         Expr::Position { expr, r#in } => call("position", vec![*expr, *r#in]),
         Expr::Ceil { expr, field: CeilFloorKind::DateTimeField(_) } => call("ceil", vec![*expr]),
@@ -212,6 +234,7 @@ fn routed(expr: Expr) -> Result<Expr> {
             Expr::Interval(interval)
         }
         planned @ (Expr::Case { .. } | Expr::InList { .. } | Expr::InSubquery { .. }) => operator("#unify", planned),
+        planned @ Expr::Subquery(_) => operator("#subquery", planned),
         Expr::Function(function) => routed_function(function)?,
         other => other,
     })

@@ -94,7 +94,7 @@ impl Query {
     /// The plan before any stage has run.
     #[doc(hidden)]
     pub async fn first_plan(&self) -> Result<String, Error> {
-        let plan = self.state.create_physical_plan(&self.plan).await?;
+        let plan = unskew_dialect::physical_plan(&self.state, &self.plan).await?;
         Ok(format!(
             "AdaptivePlan isFinalPlan=false\n{}",
             datafusion::physical_plan::displayable(plan.as_ref()).indent(false)
@@ -128,7 +128,7 @@ impl Query {
         let driver = Driver { tuning: self.settings.tuning(runner.slots()), runner, record: Arc::clone(&self.record) };
         self.record.restart(driver.tuning.slots);
         let plan = scalars::resolve(self.plan.clone(), &self.state, &driver).await?;
-        let rows = driver.distribute(&self.state.create_physical_plan(&plan).await?).await?;
+        let rows = driver.distribute(&unskew_dialect::physical_plan(&self.state, &plan).await?).await?;
         Ok((driver, rows))
     }
 }

@@ -16,7 +16,7 @@ use crate::driver::Driver;
 pub async fn resolve(mut plan: LogicalPlan, state: &SessionState, driver: &Driver) -> Result<LogicalPlan> {
     while let Some(subquery) = innermost(&plan)? {
         let two_rows = LogicalPlanBuilder::from(Arc::clone(&subquery.subquery)).limit(0, Some(2))?.build()?;
-        let physical = state.create_physical_plan(&two_rows).await?;
+        let physical = unskew_dialect::physical_plan(state, &two_rows).await?;
         let mut rows: Vec<RecordBatch> = driver.stream(driver.distribute(&physical).await?).try_collect().await?;
         rows.retain(|batch| batch.num_rows() > 0);
         let value = match &rows[..] {

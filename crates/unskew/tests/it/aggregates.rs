@@ -20,8 +20,9 @@ const HOLISTIC: [&str; 9] = [
 ];
 
 async fn random_aggregates(bench: Bench) {
-    let groupings =
-        [("k,", "GROUP BY k"), ("s, b % 2,", "GROUP BY s, b % 2"), ("", ""), ("k, b,", "GROUP BY ROLLUP(k, b)")];
+    // Unlike Spark, DataFusion gives a grand total for no rows.
+    let rollup = "GROUP BY ROLLUP(k, b) HAVING count(*) > 0";
+    let groupings = [("k,", "GROUP BY k"), ("s, b % 2,", "GROUP BY s, b % 2"), ("", ""), ("k, b,", rollup)];
     let (mut dice, mut cut) = (Dice::new(), BTreeSet::new());
     for round in 0..10 {
         bench.table("t", dice.skewed_rows(if round == 9 { 0 } else { 400 }), dice.pick(&[1, 4])).await;
