@@ -93,7 +93,7 @@ pub fn files_under(folder: &std::path::Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut files: Vec<_> =
         entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect();
-    files.retain(|file| !file.ends_with(".unskew-lock"));
+    files.retain(|file| !file.ends_with(".unskew-lock") && !file.ends_with(".lock"));
     files.sort();
     files
 }
