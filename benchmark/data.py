@@ -11,6 +11,7 @@ YEAR_SECONDS = 365 * 24 * 3600
 def make(folder: Path, scale: float, hot: float, seed: int) -> None:
     """`hot` multiplies the share of every hot key, so 0 gives even data."""
     database = duckdb.connect()
+    database.sql("SET enable_progress_bar = false")
     database.sql(
         f"CREATE MACRO draw(i, stream, n) AS (hash(hash(i) // 2 + hash(stream || {seed}) // 2) % n::UBIGINT)::BIGINT"
     )
