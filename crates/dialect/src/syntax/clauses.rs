@@ -1,11 +1,11 @@
 //! The clauses of a SELECT that Spark reads differently from DataFusion.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::*;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use super::own::Own;
 use super::tokens::Spark;
 use crate::planning::aggregate_name;
 
@@ -51,8 +51,9 @@ fn has_grouping_sets(group_by: &GroupByExpr) -> bool {
 fn expand_aliases_in_having(select: &mut Select) {
     let Some(having) = &mut select.having else { return };
     let mut maybe_grouped = HashSet::new();
-    let mut note = BareNames::new(|name: &str, _: &mut Expr| _ = maybe_grouped.insert(name.to_owned()));
-    let _ = (VisitMut::visit(&mut select.group_by, &mut note), VisitMut::visit(&mut select.projection, &mut note));
+    let mut note = |name: &str, _: &mut Expr| _ = maybe_grouped.insert(name.to_owned());
+    visit_bare_names(&mut select.group_by, &mut note);
+    visit_bare_names(&mut select.projection, &mut note);
     let expand = |name: &str, used: &mut Expr| {
         let mut meanings = select.projection.iter().filter_map(|item| match item {
             SelectItem::ExprWithAlias { expr, alias } if alias.value == name => Some(expr),
@@ -65,54 +66,23 @@ fn expand_aliases_in_having(select: &mut Select) {
             *used = Expr::Nested(Box::new(meaning.clone()));
         }
     };
-    let _ = VisitMut::visit(having, &mut BareNames::new(expand));
+    visit_bare_names(having, expand);
 }
 
 /// Visits the columns that are outside aggregates, lambdas and subqueries.
-struct BareNames<F> {
-    visit: F,
-    depth: usize,
-}
-
-impl<F: FnMut(&str, &mut Expr)> BareNames<F> {
-    fn new(visit: F) -> Self {
-        Self { visit, depth: 0 }
-    }
-}
-
-fn encloses(expr: &Expr) -> bool {
-    matches!(expr, Expr::Lambda(_))
-        || matches!(expr, Expr::Function(call) if aggregate_name(&call.name.to_string()).is_some())
-}
-
-impl<F: FnMut(&str, &mut Expr)> VisitorMut for BareNames<F> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        self.depth += usize::from(encloses(expr));
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        self.depth -= usize::from(encloses(expr));
+fn visit_bare_names(node: &mut impl VisitMut, mut visit: impl FnMut(&str, &mut Expr)) {
+    let encloses = |expr: &Expr| {
+        matches!(expr, Expr::Lambda(_))
+            || matches!(expr, Expr::Function(call) if aggregate_name(&call.name.to_string()).is_some())
+    };
+    let _ = node.visit(&mut Own::outside(encloses, &mut |expr| {
         let name = match &*expr {
             Expr::Identifier(name) => Some(name),
             Expr::CompoundIdentifier(parts) => parts.last(),
             _ => None,
         };
-        if let Some(name) = name.filter(|_| self.depth == 0).cloned() {
-            (self.visit)(&name.value, expr);
+        if let Some(name) = name.cloned() {
+            visit(&name.value, expr);
         }
-        ControlFlow::Continue(())
-    }
+    }));
 }

@@ -2,6 +2,7 @@
 
 mod clauses;
 mod names;
+mod own;
 mod routing;
 mod tokens;
 mod unions;

@@ -1,4 +1,5 @@
-//! Marks the places where a UNION's rows may be read, so that `planning` gives its columns their common types first.
+//! Marks every table that a query reads, so that `planning` first gives a set operation's columns their common types
+//! and drops the table's functional dependencies.
 //!
 //! DataFusion takes the first branch's types until it analyses the whole plan. By then `x + 1` over
 //! `SELECT 1 AS x UNION SELECT 2.5` would have been built for whole numbers.

@@ -3,10 +3,10 @@
 //! To DataFusion `k` is the left side's, and `*` shows that of the table whose name sorts first. In a row that only
 //! the other side has, it would be NULL.
 
-use std::ops::ControlFlow;
-
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::*;
+
+use super::own::Own;
 use datafusion::sql::sqlparser::parser::Parser;
 
 use super::routing::call;
@@ -142,37 +142,4 @@ fn merge(node: &mut impl VisitMut, keys: &[Ident]) {
         Expr::Identifier(name) if keys.iter().any(|key| key.value == name.value) => *expr = merged(name),
         _ => {}
     }));
-}
-
-/// Visits a query's own expressions. Within a subquery the same name means something else.
-struct Own<'a> {
-    change: &'a mut dyn FnMut(&mut Expr),
-    depth: usize,
-}
-
-impl<'a> Own<'a> {
-    fn new(change: &'a mut dyn FnMut(&mut Expr)) -> Self {
-        Self { change, depth: 0 }
-    }
-}
-
-impl VisitorMut for Own<'_> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if self.depth == 0 {
-            (self.change)(expr);
-        }
-        ControlFlow::Continue(())
-    }
 }
