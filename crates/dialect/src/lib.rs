@@ -14,7 +14,7 @@ use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionConfig;
 pub use kernels::{begin_task, cast};
-pub use planning::{physical_plan, plan, table_view};
+pub use planning::{physical_plan, plan, rewrite_expressions, table_view};
 pub use syntax::{Query, Statement, parse, written};
 pub use types::{common as common_type, type_name};
 

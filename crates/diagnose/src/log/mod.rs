@@ -155,6 +155,9 @@ fn read_part(listener: &mut Listener, name: &str, stored: &mut dyn BufRead) -> R
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => true,
             Err(error) => return Err(at(&format!("the file is damaged: {error}"))),
         };
+        if number == 1 && memchr::memmem::find(&line, b"}\r{").is_some() {
+            return Err(at(&"its events are parted by carriage returns, where Spark writes line feeds"));
+        }
         let heard = listener.hear(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii());
         match heard {
             Ok(()) if !is_cut => {}

@@ -54,6 +54,15 @@ fn a_task_of_ordinary_size_is_only_slow() {
 }
 
 #[test]
+fn carriage_returns_alone_are_named() {
+    let log = String::from_utf8(rdd_job(&[])).unwrap();
+    assert_eq!(read(&[("log", log.replace('\n', "\r\n").as_bytes())]).unwrap().stages[1].tasks.len(), 7);
+    assert!(
+        read(&[("log", log.replace('\n', "\r").as_bytes())]).err().unwrap().to_string().contains("carriage returns")
+    );
+}
+
+#[test]
 fn parts_are_read_in_order_and_a_gap_is_named() {
     let log = rdd_job(&[]);
     let lines: Vec<&[u8]> = log.split_inclusive(|byte| *byte == b'\n').collect();

@@ -23,7 +23,7 @@ pub use self::aggregates::aggregate_name;
 pub use self::lateral::LateralViews;
 pub use self::library::{aggregate_functions, higher_order_name, scalar_functions};
 use self::library::{function, kernel};
-pub use self::optimizer::rules as optimizer_rules;
+pub use self::optimizer::{rewrite_expressions, rules as optimizer_rules};
 pub use self::relations::{physical_plan, plan, table_view};
 use crate::kernels;
 use crate::types::{CLOCK_TIME, common, type_name};

@@ -25,7 +25,7 @@ pub fn rules() -> Vec<Rule> {
         "replace_distinct_aggregate" | "eliminate_join" | "eliminate_duplicated_expr" | "optimize_projections" => {
             vec![step("forget_dependencies", forget_dependencies), rule]
         }
-        "push_down_filter" => vec![step("put_literals_right", put_literals_right), rule],
+        "push_down_filter" => vec![step("put_literals_right", put_literals_right), Arc::new(PushFilters(rule))],
         _ => vec![rule],
     };
     Optimizer::new().rules.into_iter().flat_map(fenced).collect()
@@ -53,6 +53,24 @@ impl OptimizerRule for Step {
 
     fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten {
         (self.rewrite)(plan)
+    }
+}
+
+/// On its way down through `1 AS c`, the filter `c = x` gets a literal on its left, so it is mended at every node.
+#[derive(Debug)]
+struct PushFilters(Rule);
+
+impl OptimizerRule for PushFilters {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+        put_literals_right(plan)?.transform_data(|plan| self.0.rewrite(plan, config))
     }
 }
 

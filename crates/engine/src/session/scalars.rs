@@ -7,7 +7,6 @@ use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Subquery, lit};
 use futures::TryStreamExt;
 
@@ -51,16 +50,11 @@ fn innermost(plan: &LogicalPlan) -> Result<Option<Subquery>> {
 
 fn substitute(plan: LogicalPlan, subquery: &Subquery, value: &ScalarValue) -> Result<LogicalPlan> {
     let substituted = plan.transform_down_with_subqueries(|node| {
-        let names = NamePreserver::new(&node);
-        node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let replaced = expr.transform(|expr| match &expr {
-                Expr::ScalarSubquery(found) if found.subquery == subquery.subquery => {
-                    Ok(Transformed::yes(lit(value.clone())))
-                }
-                _ => Ok(Transformed::no(expr)),
-            })?;
-            Ok(replaced.update_data(|expr| name.restore(expr)))
+        unskew_dialect::rewrite_expressions(node, |expr| match &expr {
+            Expr::ScalarSubquery(found) if found.subquery == subquery.subquery => {
+                Ok(Transformed::yes(lit(value.clone())))
+            }
+            _ => Ok(Transformed::no(expr)),
         })
     });
     Ok(substituted?.data)
