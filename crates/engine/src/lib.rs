@@ -7,6 +7,7 @@ mod error;
 mod explain;
 mod join_kind;
 pub mod operators;
+mod pool;
 mod record;
 pub mod resources;
 mod session;

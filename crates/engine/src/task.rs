@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::physical_plan::execution_plan::reset_plan_states;
@@ -15,6 +14,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
 
 use crate::Plan;
+use crate::pool::TaskPool;
 use crate::record::clock_ms;
 use crate::shuffle::{self, ChunkSink, Report, Routing};
 
@@ -48,7 +48,7 @@ impl Task {
     pub async fn run(self, state: &SessionState, memory_bytes: u64, sink: &mut dyn ChunkSink) -> Result<Report> {
         let (started, start_ms, counters) = (Instant::now(), clock_ms(), Arc::new(Counters::default()));
         unskew_dialect::begin_task(self.number);
-        let pool = Arc::new(FairSpillPool::new(memory_bytes as usize));
+        let pool = Arc::new(TaskPool::new(memory_bytes as usize));
         let runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env()).with_memory_pool(pool).build_arc()?;
         let config = state.config().clone().with_extension(Arc::clone(&counters));
         let config = config.with_sort_spill_reservation_bytes((memory_bytes / 16).min(10 << 20) as usize);

@@ -73,6 +73,23 @@ pub fn isolate(sizes: Sides<&[Size]>, keys: &[SampledKey], work: &[u64], share: 
     Isolation { rest: (for_work.max(for_memory) as usize).max(buckets.len()).min(10_000), buckets, hot }
 }
 
+/// Whether to cut the heavy buckets as they are, given the exact rows of each hot key on their `small` side.
+///
+/// A key with one partner neither multiplies nor can be left out, so isolating it only saves copies of the small side.
+pub fn is_copying_cheaper(heavy: &[(Sides<Size>, u64)], small: usize, partners: &[Size], build_bytes: u64) -> bool {
+    /// Fewer rows are shuffled again in no time, and exact counts are worth that.
+    const MIN_SPARED_ROWS: u64 = 1 << 20;
+    /// A copy costs more than a move, since each tile builds a table of it.
+    const MOVES_PER_COPY: u64 = 64;
+    let spared: u64 = heavy.iter().map(|(size, _)| size[1 - small].rows).sum();
+    let copied: u64 =
+        heavy.iter().map(|(size, tiles)| size[small].rows.saturating_mul(*tiles)).fold(0, u64::saturating_add);
+    spared >= MIN_SPARED_ROWS
+        && copied <= spared / MOVES_PER_COPY
+        && partners.iter().all(|size| size.rows == 1)
+        && heavy.iter().all(|(size, _)| size[small].bytes <= build_bytes)
+}
+
 /// Cuts a bucket into tiles of about `share` work, each with a side small enough to build a table from.
 pub fn fair_cuts(size: Sides<Size>, work: u64, share: u64, build_bytes: u64) -> Cuts {
     let mut grid = fair_share::grid(size[0].rows, size[1].rows, fair_share::pieces(work, share));
@@ -146,6 +163,16 @@ mod tests {
         assert_eq!(isolation, Isolation { buckets: vec![1], hot: vec![7], rest: 1 });
         let cuts = fair_cuts([rows(20_000), rows(10_000)], key_work(keys[0].rows), share, u64::MAX);
         assert_eq!(cuts.map(|side| side.len()), [8, 4]);
+    }
+
+    #[test]
+    fn only_a_large_bucket_whose_hot_keys_have_one_partner_and_whose_copies_are_few_stays_in_place() {
+        let stays = |large, tiles, partners| {
+            is_copying_cheaper(&[([rows(large), rows(1000)], tiles)], 1, &[rows(partners)], u64::MAX)
+        };
+        assert!(stays(5_000_000, 4, 1));
+        assert!(!stays(500_000, 4, 1) && !stays(5_000_000, 100, 1));
+        assert!(!stays(5_000_000, 4, 0) && !stays(5_000_000, 4, 2));
     }
 
     #[test]

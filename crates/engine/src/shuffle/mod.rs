@@ -4,6 +4,7 @@
 //! each chunk, so that a later task can read any range of a bucket's rows, whichever mappers wrote them.
 
 mod blocks;
+mod bounds;
 mod packed;
 mod reader;
 mod routing;

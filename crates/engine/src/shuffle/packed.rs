@@ -3,6 +3,8 @@
 //! Numbers are kept as their distance from the least, in as few bytes as that needs. A string that repeats in a
 //! bucket, as a hot key does, is kept once.
 
+use std::convert::identity;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, StringViewArray, UInt32Array, make_array};
@@ -24,14 +26,56 @@ pub struct Packed {
 #[derive(Debug)]
 enum Column {
     Plain(ArrayRef),
-    Narrow { least: i64, distances: Distances, nulls: Option<NullBuffer> },
-    Repeated { values: ArrayRef, choices: UInt32Array },
+    Narrow { least: i64, distances: SmallNumbers, nulls: Option<NullBuffer> },
+    Repeated { values: ArrayRef, choices: SmallNumbers },
 }
 
+/// Named by the bytes that each takes.
 #[derive(Debug)]
-enum Distances {
+enum SmallNumbers {
+    Zero,
+    One(Vec<u8>),
     Two(Vec<u16>),
+    Three(Vec<u16>, Vec<u8>),
     Four(Vec<u32>),
+}
+
+impl SmallNumbers {
+    fn new(numbers: impl Iterator<Item = u32> + Clone, most: u32) -> Self {
+        match most {
+            0 => Self::Zero,
+            1..=0xff => Self::One(numbers.map(|number| number as u8).collect()),
+            0x100..=0xffff => Self::Two(numbers.map(|number| number as u16).collect()),
+            0x1_0000..=0xff_ffff => Self::Three(
+                numbers.clone().map(|number| number as u16).collect(),
+                numbers.map(|number| (number >> 16) as u8).collect(),
+            ),
+            _ => Self::Four(numbers.collect()),
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Zero => 0,
+            Self::One(numbers) => numbers.len(),
+            Self::Two(numbers) => 2 * numbers.len(),
+            Self::Three(low, _) => 3 * low.len(),
+            Self::Four(numbers) => 4 * numbers.len(),
+        }
+    }
+
+    fn map<T>(&self, rows: Range<usize>, widen: impl Fn(u32) -> T) -> Vec<T> {
+        match self {
+            Self::Zero => rows.map(|_| widen(0)).collect(),
+            Self::One(numbers) => numbers[rows].iter().map(|number| widen((*number).into())).collect(),
+            Self::Two(numbers) => numbers[rows].iter().map(|number| widen((*number).into())).collect(),
+            Self::Three(low, high) => {
+                let halves = low[rows.clone()].iter().zip(&high[rows]);
+                halves.map(|(low, high)| widen(u32::from(*low) | u32::from(*high) << 16)).collect()
+            }
+            Self::Four(numbers) => numbers[rows].iter().map(|number| widen(*number)).collect(),
+        }
+    }
 }
 
 impl Packed {
@@ -53,9 +97,10 @@ impl Packed {
     pub fn bytes(&self) -> usize {
         let bytes = |column: &Column| match column {
             Column::Plain(values) => values.get_array_memory_size(),
-            Column::Narrow { distances: Distances::Two(_), .. } => 2 * self.rows,
-            Column::Narrow { distances: Distances::Four(_), .. } => 4 * self.rows,
-            Column::Repeated { values, .. } => values.get_array_memory_size() + 4 * self.rows,
+            Column::Narrow { distances, nulls, .. } => {
+                distances.bytes() + nulls.as_ref().map_or(0, |nulls| nulls.buffer().len())
+            }
+            Column::Repeated { values, choices } => values.get_array_memory_size() + choices.bytes(),
         };
         self.columns.iter().map(bytes).sum()
     }
@@ -63,11 +108,15 @@ impl Packed {
     pub fn slice(&self, start: usize, rows: usize) -> Result<RecordBatch> {
         let column = |(column, field): (&Column, &arrow::datatypes::FieldRef)| match column {
             Column::Plain(values) => Ok(values.slice(start, rows)),
-            Column::Repeated { values, choices } => take(values, &choices.slice(start, rows), None),
+            Column::Repeated { values, choices } => {
+                take(values, &UInt32Array::from(choices.map(start..start + rows, identity)), None)
+            }
             Column::Narrow { least, distances, nulls } => {
-                let values = match distances {
-                    Distances::Two(distances) => widen(&distances[start..start + rows], *least, field.data_type()),
-                    Distances::Four(distances) => widen(&distances[start..start + rows], *least, field.data_type()),
+                let (least, own) = (*least, start..start + rows);
+                let values = if field.data_type().is_decimal() {
+                    Buffer::from_vec(distances.map(own, |distance| i128::from(least + i64::from(distance))))
+                } else {
+                    Buffer::from_vec(distances.map(own, |distance| least + i64::from(distance)))
                 };
                 let nulls = nulls.as_ref().map(|nulls| nulls.slice(start, rows));
                 ArrayData::builder(field.data_type().clone())
@@ -91,20 +140,9 @@ fn narrow<T: ArrowNativeType>(column: &ArrayRef, clamp: impl Fn(T) -> i64) -> Op
     let data = column.to_data();
     let values = || data.buffer::<T>(0)[..data.len()].iter().map(|value| clamp(*value));
     let (least, most) = values().fold((i64::MAX, i64::MIN), |(least, most), value| (least.min(value), most.max(value)));
-    let distances = match u32::try_from(most.abs_diff(least)).ok().filter(|_| least > i64::MIN && most < i64::MAX)? {
-        0..=0xffff => Distances::Two(values().map(|value| (value - least) as u16).collect()),
-        _ => Distances::Four(values().map(|value| (value - least) as u32).collect()),
-    };
+    let span = u32::try_from(most.abs_diff(least)).ok().filter(|_| least > i64::MIN && most < i64::MAX)?;
+    let distances = SmallNumbers::new(values().map(|value| (value - least) as u32), span);
     Some(Column::Narrow { least, distances, nulls: column.nulls().cloned() })
-}
-
-fn widen<T: Copy + Into<i64>>(distances: &[T], least: i64, data_type: &DataType) -> Buffer {
-    let values = distances.iter().map(|distance| least + (*distance).into());
-    if data_type.is_decimal() {
-        Buffer::from_vec(values.map(i128::from).collect())
-    } else {
-        Buffer::from_vec(values.collect())
-    }
 }
 
 /// Each string is compared with two only: the last new one, and the last that repeated.
@@ -131,6 +169,31 @@ fn repeated(strings: &StringViewArray) -> Option<Column> {
         }
     }
     (4 * firsts.len() < 3 * strings.len()).then_some(())?;
+    let choices = SmallNumbers::new(choices.iter().copied(), firsts.len() as u32 - 1);
     let values = compact(take(strings, &UInt32Array::from(firsts), None).ok()?);
-    Some(Column::Repeated { values, choices: choices.into() })
+    Some(Column::Repeated { values, choices })
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Decimal128Array, Int64Array};
+
+    use super::*;
+
+    #[test]
+    fn every_width_gives_back_the_same_rows() {
+        let spans = [(0, 0), (0xff, 1), (0x100, 2), (0xffff, 2), (0x1_0000, 3), (0xff_ffff, 3), (0xffff_ffff, 4)];
+        for (span, width) in spans {
+            let numbers = || (0..600).map(|row| -5 + span * row / 599);
+            let names = (0..600).map(|row| (row > 2).then(|| format!("a rather long name {}", row / 2 % (span + 1))));
+            let columns: [(_, ArrayRef); 3] = [
+                ("whole", Arc::new(Int64Array::from_iter_values(numbers()))),
+                ("decimal", Arc::new(Decimal128Array::from_iter_values(numbers().map(i128::from)))),
+                ("name", Arc::new(StringViewArray::from_iter(names))),
+            ];
+            let chunk = RecordBatch::try_from_iter(columns).unwrap();
+            assert_eq!(Packed::new(&chunk.project(&[0, 1]).unwrap()).bytes(), 2 * 600 * width);
+            assert_eq!(Packed::new(&chunk).slice(1, 599).unwrap(), chunk.slice(1, 599));
+        }
+    }
 }

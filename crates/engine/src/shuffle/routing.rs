@@ -10,6 +10,9 @@ use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use serde::{Deserialize, Serialize};
 
+use super::bounds::Bounds;
+use crate::operators::once_per_stretch;
+
 /// The bucket of a row that is not written.
 pub const DROPPED: u32 = u32::MAX;
 const HASH_SEED: u64 = 0x756e_736b_6577;
@@ -74,31 +77,25 @@ impl Routing {
     /// Appends the bucket of each row. `position` counts the rows that the task has routed before.
     pub fn place(&self, batch: &RecordBatch, position: usize, buckets: &mut Vec<u32>) -> Result<()> {
         let positions = position..position + batch.num_rows();
+        let keys = || evaluate_expressions_to_arrays(&self.keys, batch);
         match &self.placement {
+            Placement::Dealt { buckets: 1 } => buckets.extend(positions.map(|_| 0)),
             Placement::Dealt { buckets: count } => buckets.extend(positions.map(|row| (row % count) as u32)),
             Placement::Hash { buckets: count, nulls } => {
-                let (keys, hashes) = self.hash(batch)?;
-                let first = buckets.len();
-                buckets.extend(hashes.iter().map(|hash| bucket_of(*hash, *count) as u32));
-                let valid =
-                    keys.iter().fold(None, |all, key| NullBuffer::union(all.as_ref(), key.logical_nulls().as_ref()));
-                if let Some(valid) = valid.filter(|_| *nulls != Nulls::Hashed) {
-                    let target = if *nulls == Nulls::Apart { *count as u32 } else { DROPPED };
-                    (!valid.inner()).set_indices().for_each(|row| buckets[first + row] = target);
-                }
+                buckets.extend(once_per_stretch(&keys()?, |keys| hashed_buckets(keys, *count, *nulls))?);
             }
             Placement::Isolated { hot, rest } => {
                 // These rows share their first-level buckets, so other bits of the hash have to part them.
                 let other = |hash: u64| hot.len() + bucket_of(hash.rotate_left(32), *rest);
                 let place = |hash: &u64| hot.binary_search(hash).unwrap_or_else(|_| other(*hash)) as u32;
-                buckets.extend(self.hash(batch)?.1.iter().map(place));
+                let places = |keys: &[ArrayRef]| Ok(hashes(keys, keys[0].len())?.iter().map(place).collect());
+                buckets.extend(once_per_stretch(&keys()?, places)?);
             }
             Placement::Ranges { bounds } => {
-                let rows = encode_order(&self.order, batch)?;
+                let (rows, bounds) = (encode_order(&self.order, batch)?, Bounds::new(bounds));
                 buckets.extend(rows.iter().zip(positions).map(|(row, position)| {
-                    let below = bounds.partition_point(|bound| bound.as_slice() < row.data());
-                    let equal = bounds[below..].partition_point(|bound| bound.as_slice() == row.data());
-                    (below + if equal > 1 { 1 + position % (equal - 1) } else { 0 }) as u32
+                    let equal = bounds.equal_to(row.data());
+                    (equal.start + if equal.len() > 1 { 1 + position % (equal.len() - 1) } else { 0 }) as u32
                 }));
             }
         }
@@ -107,10 +104,24 @@ impl Routing {
 
     pub fn hash(&self, batch: &RecordBatch) -> Result<(Vec<ArrayRef>, Vec<u64>)> {
         let keys = evaluate_expressions_to_arrays(&self.keys, batch)?;
-        let mut hashes = vec![0; batch.num_rows()];
-        create_hashes(&keys, &RandomState::with_seed(HASH_SEED), &mut hashes)?;
-        Ok((keys, hashes))
+        hashes(&keys, batch.num_rows()).map(|hashes| (keys, hashes))
     }
+}
+
+fn hashes(keys: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
+    let mut hashes = vec![0; rows];
+    create_hashes(keys, &RandomState::with_seed(HASH_SEED), &mut hashes)?;
+    Ok(hashes)
+}
+
+fn hashed_buckets(keys: &[ArrayRef], count: usize, nulls: Nulls) -> Result<Vec<u32>> {
+    let mut buckets: Vec<_> = hashes(keys, keys[0].len())?.iter().map(|hash| bucket_of(*hash, count) as u32).collect();
+    let valid = keys.iter().fold(None, |all, key| NullBuffer::union(all.as_ref(), key.logical_nulls().as_ref()));
+    if let Some(valid) = valid.filter(|_| nulls != Nulls::Hashed) {
+        let target = if nulls == Nulls::Apart { count as u32 } else { DROPPED };
+        (!valid.inner()).set_indices().for_each(|row| buckets[row] = target);
+    }
+    Ok(buckets)
 }
 
 pub fn bucket_of(hash: u64, buckets: usize) -> usize {

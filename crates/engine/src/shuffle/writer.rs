@@ -93,6 +93,12 @@ impl Writer<'_> {
 
 /// A stable counting sort: where each bucket starts, and which row goes to each place.
 pub fn sort_by_bucket(buckets: &[u32], count: usize) -> (Vec<u32>, Vec<u32>) {
+    if let Some(only) =
+        buckets.first().filter(|first| **first != DROPPED && buckets[1..] == buckets[..buckets.len() - 1])
+    {
+        let start = |bucket: u32| if bucket > *only { buckets.len() as u32 } else { 0 };
+        return ((0..=count as u32).map(start).collect(), (0..buckets.len() as u32).collect());
+    }
     let kept = || buckets.iter().enumerate().filter(|(_, bucket)| **bucket != DROPPED);
     let mut starts = vec![0u32; count + 1];
     kept().for_each(|(_, bucket)| starts[*bucket as usize + 1] += 1);

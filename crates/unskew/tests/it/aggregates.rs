@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::{Bench, Dice, EAGER, applied, stage_of};
+use crate::harness::{Bench, Dice, EAGER, applied, batch, longs, stage_of};
 
 crate::on_both_backends!(random_aggregates, a_hot_group_is_spread_over_its_mappers);
 
@@ -49,4 +49,38 @@ async fn a_hot_group_is_spread_over_its_mappers(bench: Bench) {
         )
         .await;
     assert_eq!(stage_of(&profile, "coalesce").tasks.iter().map(|task| task.input_rows).sum::<u64>(), 999 + 8);
+}
+
+/// The fractions step by less than a row, so the rank meets the first and the last row of every piece. They are 64ths
+/// because stock DataFusion interpolates to six decimals.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_percentile_is_found_at_every_rank_of_unsorted_pieces() {
+    let bench = Bench::new(None);
+    let values = (0..78).map(|id| (id % 9 > 0).then_some(id * 37 % 100 / 2 * 3));
+    bench
+        .table(
+            "t",
+            batch([("k", longs((0..78).map(|id| Some(if id % 10 == 0 { id } else { 45 })))), ("v", longs(values))]),
+            2,
+        )
+        .await;
+    for step in 0..=64 {
+        let call = format!("percentile_cont({}) WITHIN GROUP (ORDER BY CAST(v AS DOUBLE))", f64::from(step) / 64.0);
+        let profile = bench.check(EAGER, &format!("SELECT k, {call} FROM t GROUP BY k")).await;
+        // DataFusion turns the fractions 0 and 1 into `min` and `max`.
+        assert_eq!(applied(&profile, "split_window"), step % 64 > 0);
+        assert!(profile.stages.iter().all(|stage| stage.name != "sort"));
+    }
+}
+
+/// Each group has two rows in each half of the input, so one table of all groups would send a row for each.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_partial_aggregate_hands_its_groups_on_before_it_outgrows_the_cache() {
+    let (bench, groups) = (Bench::new(None), 250_000);
+    let column = |value: &dyn Fn(i64) -> i64| longs((0..4 * groups).map(|id| Some(value(id))));
+    bench.table("t", batch([("k", column(&|id| id / 2 % groups)), ("v", column(&|id| id))]), 1).await;
+    let sql = "SELECT count(*), sum(k * (total % 7)) FROM (SELECT k, sum(v) AS total FROM t GROUP BY k) g";
+    let profile = bench.check("SET unskew.slots=1;", sql).await;
+    let merging = profile.stages.iter().find(|stage| stage.name.starts_with("aggregate")).unwrap();
+    assert_eq!(merging.tasks.iter().map(|task| task.input_rows).sum::<u64>(), 2 * groups as u64);
 }

@@ -181,6 +181,7 @@ async fn a_hot_key_ten_times_the_memory_limit_finishes() {
                 bench.cluster.is_some()
                     || profile.stages.iter().flat_map(|stage| &stage.tasks).any(|task| task.spill_bytes > 0)
             );
+            assert!(applied(&profile, "split_join") && !applied(&profile, "isolate_keys"));
         }
     }
 }

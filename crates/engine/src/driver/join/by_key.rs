@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use itertools::Itertools;
 use unskew_core::profile::{Decision, HotKey};
-use unskew_core::rules::join::{self as rule, Cuts, SampledKey};
+use unskew_core::rules::join::{self as rule, Cuts, Isolation, SampledKey};
 use unskew_core::rules::{self, Size, fair_share, size_rule};
 use unskew_core::units;
 
@@ -68,19 +68,11 @@ impl Driver {
         let sizes = [&layout.sizes[0][..], &layout.sizes[1][..]];
         let isolation =
             rule::isolate(sizes, &keys, &layout.work, if may_balance { share } else { u64::MAX }, self.build_bytes());
-        let mut isolated = Vec::new();
-        for side in (0..2).filter(|_| !isolation.buckets.is_empty()) {
-            let routing =
-                Routing::by(join.keys(side), Placement::Isolated { hot: isolation.hot.clone(), rest: isolation.rest });
-            let heavy = self.reread(&sides[side], &isolation.buckets, share).step("isolate hot keys");
-            isolated.push(self.exchange(heavy, routing).await?);
-        }
-        layout.cut.extend(isolation.buckets.iter().map(|bucket| (*bucket, None)));
-        let mut finer = isolated
-            .iter()
-            .map(|side| &side.shuffle)
-            .collect_array()
-            .map(|sides| Layout::new(sides, sides[0].sizes.len(), &[]));
+        let isolated = self.isolate(&join, &sides, &layout, &isolation, share).await?;
+        let mut finer = isolated[0].as_ref().zip(isolated[1].as_ref()).map(|(left, right)| {
+            layout.cut.extend(isolation.buckets.iter().map(|bucket| (*bucket, None)));
+            Layout::new([&left.shuffle, &right.shuffle], left.shuffle.sizes.len(), &[])
+        });
         let mut hot_keys = Vec::new();
         if let Some(finer) = &mut finer {
             for (bucket, hash) in isolation.hot.iter().enumerate() {
@@ -138,7 +130,7 @@ impl Driver {
         cells.retain(|cell| cell.tiles() > 1);
         let coalescing = self.coalescing(partitions, whole_tasks);
         let read = |side: usize| {
-            let inputs = [&sides[side]].into_iter().chain(isolated.get(side)).map(|input| input.outline.clone());
+            let inputs = [&sides[side]].into_iter().chain(&isolated[side]).map(|input| input.outline.clone());
             Outline::new(read_label(&cells, side, coalescing.applied), inputs.collect())
         };
         let algorithm = if join.uses_ranges { "ShuffledRangeJoin" } else { "ShuffledHashJoin" };
@@ -150,13 +142,13 @@ impl Driver {
                 format!("{} {} rows with a NULL key pass the join by", units::count(null_rows[side]), SIDE_NAMES[side]);
             Decision::new("null_keys", true, reason)
         }));
-        decisions.extend(finer.is_some().then(|| {
-            let reason = format!(
-                "{} heavy partition(s) were shuffled again, with {} key(s) apart",
-                isolation.buckets.len(),
-                isolation.hot.len()
-            );
-            Decision::new("isolate_keys", true, reason)
+        let (heavy, hot) = (isolation.buckets.len(), isolation.hot.len());
+        decisions.extend((heavy > 0).then(|| {
+            let reason = match finer {
+                Some(_) => format!("{heavy} heavy partition(s) were shuffled again, with {hot} key(s) apart"),
+                None => format!("{hot} hot key(s) have one partner each, so copying costs less than shuffling again"),
+            };
+            Decision::new("isolate_keys", finer.is_some(), reason)
         }));
         decisions.extend(
             join.uses_ranges
@@ -166,6 +158,31 @@ impl Driver {
             .made_from(&shuffles)
             .with_hot_keys(hot_keys)
             .decided(decisions))
+    }
+
+    /// Shuffles the heavy buckets again: the smaller side first, and the other unless that shows it to be needless.
+    async fn isolate(
+        &self,
+        join: &Join,
+        sides: &[Exchanged; 2],
+        layout: &Layout<'_>,
+        isolation: &Isolation,
+        share: u64,
+    ) -> Result<[Option<Exchanged>; 2]> {
+        let tiled = |bucket: &usize| (layout.size(*bucket), fair_share::pieces(layout.work[*bucket], share));
+        let heavy = isolation.buckets.iter().map(tiled).collect_vec();
+        let rows = |side: usize| heavy.iter().map(|(size, _)| size[side].rows).sum::<u64>();
+        let (small, mut isolated) = (usize::from(rows(1) < rows(0)), [None, None]);
+        for side in [small, 1 - small].into_iter().filter(|_| !heavy.is_empty()) {
+            let placement = Placement::Isolated { hot: isolation.hot.clone(), rest: isolation.rest };
+            let input = self.reread(&sides[side], &isolation.buckets, share).step("isolate hot keys");
+            let output = isolated[side].insert(self.exchange(input, Routing::by(join.keys(side), placement)).await?);
+            let partners = &output.shuffle.sizes[..isolation.hot.len()];
+            if side == small && rule::is_copying_cheaper(&heavy, small, partners, self.build_bytes()) {
+                break;
+            }
+        }
+        Ok(isolated)
     }
 
     /// Each side is cut as the rule that asks for more pieces says.

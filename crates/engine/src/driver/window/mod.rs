@@ -181,7 +181,7 @@ impl Driver {
             false => Placement::Ranges { bounds: quantiles(&rows.shuffle, count, is_heavy) },
         };
         let routing = Routing { keys: Vec::new(), order: spec.full_order(), placement };
-        let ranges = self.exchange(self.reread(rows, heavy, own_share).step("cut into ranges"), routing).await?;
+        let mut ranges = self.exchange(self.reread(rows, heavy, own_share).step("cut into ranges"), routing).await?;
         let filled = ranges.shuffle.sizes.iter().positions(|size| size.rows > 0).collect_vec();
         let lengths = filled.iter().map(|range| ranges.shuffle.sizes[*range].rows).collect_vec();
         let stage = |step: &dyn Fn(usize) -> Plan, share| {
@@ -191,20 +191,18 @@ impl Driver {
                 .collect_vec()
         };
 
-        // Sorted pieces are kept, which settles the order of ties once for all who read them.
-        let sort = |piece: usize| {
-            WindowExec::plan(spec, WindowStep::Sort, vec![ranges.shuffle.read(filled[piece]..filled[piece] + 1)], input)
-        };
-        let sorting = Fragment::new(
-            Arc::clone(input),
-            stage(&sort, own_share),
-            size.bytes,
-            Outline::new("Sort each range", vec![ranges.outline.clone()]),
-        );
-        drop(ranges);
-        let in_order = self.exchange(sorting.step("sort"), Routing::whole()).await?;
-        let ends = lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end));
-        let pieces = ends.map(|rows| in_order.shuffle.read_rows(0..1, rows)).collect_vec();
+        let mut pieces = filled.iter().map(|range| ranges.shuffle.read(*range..range + 1)).collect_vec();
+        // Sorted pieces are kept, which settles the order of ties once for all who read them. A percentile only needs
+        // order in the piece that holds it.
+        if spec.lone_percentile().is_none() {
+            let sort = |piece: usize| WindowExec::plan(spec, WindowStep::Sort, vec![Arc::clone(&pieces[piece])], input);
+            let outline = Outline::new("Sort each range", vec![ranges.outline.clone()]);
+            let sorting = Fragment::new(Arc::clone(input), stage(&sort, own_share), size.bytes, outline);
+            drop((ranges, pieces));
+            ranges = self.exchange(sorting.step("sort"), Routing::whole()).await?;
+            let ends = lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end));
+            pieces = ends.map(|rows| ranges.shuffle.read_rows(0..1, rows)).collect_vec();
+        }
 
         let summary = WindowExec::summary_schema(spec, input)?;
         let summarise = |piece: usize| {
@@ -219,7 +217,7 @@ impl Driver {
             Arc::clone(&summary),
             stage(&summarise, own_share),
             0,
-            Outline::new("Summarise each range", vec![in_order.mention()]),
+            Outline::new("Summarise each range", vec![ranges.mention()]),
         );
         // Every piece reads all summaries, so they are put in one place first.
         let summaries = self.exchange(summing.step("summarise"), Routing::whole()).await?;
@@ -230,7 +228,7 @@ impl Driver {
             let inputs = [&pieces[piece], &all].into_iter().chain(others).cloned().collect();
             WindowExec::plan(spec, WindowStep::Finish { piece: piece as u32 }, inputs, schema)
         };
-        Ok((stage(&finish, share.min(own_share.saturating_mul(2))), [in_order.outline.clone(), summaries.outline]))
+        Ok((stage(&finish, share.min(own_share.saturating_mul(2))), [ranges.outline.clone(), summaries.outline]))
     }
 
     /// DataFusion's own operator, for a function that cannot be cut.

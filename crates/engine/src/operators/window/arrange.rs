@@ -15,7 +15,7 @@ use datafusion::physical_plan::aggregates::group_values::new_group_values;
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
 use super::spec::{OrderKey, WindowSpec};
-use crate::operators::BATCH_ROWS;
+use crate::operators::{BATCH_ROWS, once_per_stretch};
 use crate::shuffle::sort_by_bucket;
 
 /// A row, after a number that orders it unless two are equal.
@@ -69,6 +69,18 @@ impl Partitions {
         Ok(order.into())
     }
 
+    /// As [`Self::sorted`] by key, but a lone partition only has its first row in place.
+    pub fn least_first(self) -> Result<UInt32Array> {
+        let Some(comparator) = self.comparator.as_ref().filter(|_| self.starts.len() == 2) else {
+            return self.sorted(true);
+        };
+        let compare =
+            |a: &&Entry, b: &&Entry| a.0.cmp(&b.0).then_with(|| comparator.compare(a.1 as usize, b.1 as usize));
+        let mut order: Vec<u32> = (0..self.entries.len() as u32).collect();
+        self.entries.iter().min_by(compare).inspect(|(_, least)| order.swap(0, *least as usize));
+        Ok(order.into())
+    }
+
     /// The first `count` rows of each partition, and with `ties` all that equal the last of those. In no order.
     pub fn best(mut self, count: usize, ties: bool) -> UInt32Array {
         let fully = |a: &Entry, b: &Entry| {
@@ -113,11 +125,14 @@ fn number_partitions(keys: &[ArrayRef], rows: usize) -> Result<(Vec<u32>, usize)
     }
     let fields: Vec<_> = keys.iter().map(|key| Field::new("key", key.data_type().clone(), key.is_nullable())).collect();
     let mut known = new_group_values(Arc::new(Schema::new(fields)), &GroupOrdering::None)?;
-    let (mut numbers, mut of_slice) = (Vec::with_capacity(rows), Vec::new());
+    let mut numbers = Vec::with_capacity(rows);
     for start in (0..rows).step_by(BATCH_ROWS) {
         let slices: Vec<_> = keys.iter().map(|key| key.slice(start, BATCH_ROWS.min(rows - start))).collect();
-        known.intern(&slices, &mut of_slice)?;
-        numbers.extend(of_slice.iter().map(|number| *number as u32));
+        let of_slice = once_per_stretch(&slices, |keys| {
+            let mut numbers = Vec::with_capacity(keys[0].len());
+            known.intern(keys, &mut numbers).map(|()| numbers)
+        });
+        numbers.extend(of_slice?.iter().map(|number| *number as u32));
     }
     Ok((numbers, known.len()))
 }

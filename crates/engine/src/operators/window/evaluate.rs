@@ -20,7 +20,7 @@ use super::spec::{Edge, Frame, Function, Shape};
 pub struct Evaluation<'a> {
     shape: &'a Shape,
     runs: &'a Runs,
-    /// The entries to compute for. Each is one row.
+    /// The entries to compute for. A function needs each to be one row.
     own: Range<usize>,
     /// How many rows come before each entry, and then the total.
     positions: Vec<u64>,
@@ -91,11 +91,10 @@ impl<'a> Evaluation<'a> {
                 Ok(Arc::new(pairs.map(variance).collect::<Float64Array>()))
             }
             Function::Percentile { value, count, fraction_bits } => {
-                let (counts, values) =
-                    (reduced(count, &self.partitions)?, runs.columns[value].as_primitive::<Float64Type>());
+                let places = self.places(count, f64::from_bits(fraction_bits))?;
+                let values = runs.columns[value].as_primitive::<Float64Type>();
                 let percentile = |at: usize| {
-                    let last = Some(counts.as_primitive::<Int64Type>().value(at) - 1).filter(|last| *last >= 0)?;
-                    let (place, entry) = (last as f64 * f64::from_bits(fraction_bits), own.start + at);
+                    let (place, entry) = (places(at)?, own.start + at);
                     let low = (self.rows_before(at, entry) == place as u64 && values.is_valid(entry))
                         .then(|| values.value(entry))?;
                     let high = if place.fract() == 0.0 { low } else { values.value(entry + 1) };
@@ -104,6 +103,20 @@ impl<'a> Evaluation<'a> {
                 Ok(Arc::new((0..own.len()).map(percentile).collect::<Float64Array>()))
             }
         }
+    }
+
+    /// Whether a percentile falls on one of the rows that the own entries stand for.
+    pub fn holds_percentile(&self, count: usize, fraction: f64) -> Result<bool> {
+        let places = self.places(count, fraction)?;
+        let rows = |at: usize| self.rows_before(at, self.own.start + at)..self.rows_before(at, self.own.start + at + 1);
+        Ok((0..self.own.len()).any(|at| places(at).is_some_and(|place| rows(at).contains(&(place as u64)))))
+    }
+
+    /// Where the percentile lies in an own entry's partition, if that has any values.
+    fn places(&self, count: usize, fraction: f64) -> Result<impl Fn(usize) -> Option<f64>> {
+        let counts = reduce(self.shape, &self.runs.columns, count, &self.partitions)?;
+        let counts = counts.as_primitive::<Int64Type>().values().clone();
+        Ok(move |at: usize| (counts[at] > 0).then(|| (counts[at] - 1) as f64 * fraction))
     }
 
     fn each<T>(&self, value: impl Fn(usize) -> T) -> Vec<T> {

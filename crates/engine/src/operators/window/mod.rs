@@ -8,9 +8,9 @@ mod spec;
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array};
+use arrow::array::{RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::{cast, concat_batches, take};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -44,7 +44,7 @@ pub enum WindowStep {
     Summarise {
         piece: u32,
     },
-    /// Appends the values to a sorted piece. Further inputs are all summaries, and then all pieces if frames reach far.
+    /// Appends the values to a piece. Further inputs are all summaries, and then all pieces if frames reach far.
     Finish {
         piece: u32,
     },
@@ -77,12 +77,15 @@ impl WindowExec {
 
     async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
         let memory = MemoryConsumer::new("Window").register(context.memory_pool());
-        let (spec, rows) = (&self.spec, self.load(0, &context, &memory).await?);
+        let (spec, mut rows) = (&self.spec, self.load(0, &context, &memory).await?);
 
         let piece = match self.step {
             _ if rows.num_rows() == 0 => return Ok(RecordBatch::new_empty(self.schema())),
             WindowStep::Sort => return taken(&rows, &Partitions::find(spec, &rows)?.sorted(true)?),
             WindowStep::Summarise { piece } => {
+                if spec.lone_percentile().is_some() {
+                    rows = taken(&rows, &Partitions::find(spec, &rows)?.least_first()?)?;
+                }
                 return Runs::of_rows(spec, &rows, None)?.summary(spec, spec.reach().0, piece, &self.schema());
             }
             WindowStep::Finish { piece } => piece,
@@ -98,8 +101,21 @@ impl WindowExec {
                 return self.append(&rows, &mut Evaluation::new(&spec.shape, &runs, 0..runs.len()));
             }
         };
-        let (summaries, mut loaded) =
-            (self.load(1, &context, &memory).await?, vec![(piece, Runs::of_rows(spec, &rows, None)?)]);
+        let summaries = self.load(1, &context, &memory).await?;
+        if let Some((count, fraction)) = spec.lone_percentile() {
+            let (runs, pieces) = Runs::assemble(&spec.shape, &summaries, &[])?;
+            let own = pieces.partition_point(|other| *other < piece)..pieces.partition_point(|other| *other <= piece);
+            if !Evaluation::new(&spec.shape, &runs, own).holds_percentile(count, fraction)? {
+                let nothing = new_null_array(&DataType::Float64, rows.num_rows());
+                return batch_of(
+                    &self.schema(),
+                    rows.columns().iter().cloned().chain([nothing]).collect(),
+                    rows.num_rows(),
+                );
+            }
+            rows = taken(&rows, &Partitions::find(spec, &rows)?.sorted(true)?)?;
+        }
+        let mut loaded = vec![(piece, Runs::of_rows(spec, &rows, None)?)];
         loop {
             let (runs, pieces) = Runs::assemble(&spec.shape, &summaries, &loaded)?;
             let first = pieces.partition_point(|other| *other < piece);

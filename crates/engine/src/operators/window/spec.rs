@@ -137,6 +137,14 @@ impl WindowSpec {
         self.keys().into_iter().map(PhysicalSortExpr::new_default).chain(order).collect()
     }
 
+    /// The count column and the fraction, if all that is asked for is one percentile. Its pieces are left unsorted.
+    pub fn lone_percentile(&self) -> Option<(usize, f64)> {
+        match self.shape.functions[..] {
+            [Function::Percentile { count, fraction_bits, .. }] => Some((count, f64::from_bits(fraction_bits))),
+            _ => None,
+        }
+    }
+
     /// Whether any function tells peers apart.
     pub fn uses_peers(&self) -> bool {
         self.shape.functions.iter().any(|function| match function {
