@@ -4,12 +4,10 @@ import argparse
 import csv
 import json
 import math
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,13 +26,12 @@ class Result:
 
 
 def launch(command: list[str | Path]) -> tuple[str, float, int]:
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    done = subprocess.run([sys.executable, HERE / "meter.py", *command], stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode:
         sys.exit(f"failed: {' '.join(map(str, command))}")
-    return output, time.perf_counter() - started, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+    output, _, figures = done.stdout.rpartition("\n")
+    seconds, peak = figures.split()
+    return output, float(seconds), int(peak)
 
 
 def run_peer(engine: str, folder: Path, query: Path) -> Result:
