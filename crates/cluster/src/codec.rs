@@ -32,12 +32,9 @@ use unskew_engine::shuffle::{Extent, Placement, Routing, Segment, ShuffleReadExe
 use unskew_engine::task::Task;
 use unskew_files::{ParseExec, RecordsExec, WriteExec};
 
-use crate::fetch::{Fetch, Fetcher};
 use crate::lineage::Stored;
+use crate::read_ahead::ReadAhead;
 use crate::wire::{Folder, Parcel, VERSION, external, from_json, to_json};
-
-/// Neighbouring ranges of one file are fetched together, up to this size.
-const FETCH_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -67,16 +64,15 @@ pub fn encode(task: &Task, time_zone: &str) -> Result<Vec<u8>> {
     Ok(Parcel { kind: VERSION.to_owned(), json: to_json(&header)?, parts, numbers: Vec::new() }.encode_to_vec())
 }
 
-/// `context` gives the functions of a time zone's session.
-pub fn decode<S>(bytes: &[u8], fetcher: Arc<Fetcher>, session: impl Fn(&str) -> (S, TaskContext)) -> Result<(Task, S)> {
+/// `session` gives the functions of a time zone's session.
+pub fn decode<S>(bytes: &[u8], ahead: Arc<ReadAhead>, session: impl Fn(&str) -> (S, TaskContext)) -> Result<(Task, S)> {
     let parcel = Parcel::decode(bytes).map_err(external)?;
     if parcel.kind != VERSION {
         return exec_err!("this executor runs unskew {VERSION}, and the driver {}; they must be the same", parcel.kind);
     }
     let header: Header = from_json(&parcel.json)?;
     let (state, context) = session(&header.time_zone);
-    let codec =
-        Codec { folders: Mutex::new(header.folders.into_iter().map(Arc::new).collect()), fetcher: Some(fetcher) };
+    let codec = Codec { folders: Mutex::new(header.folders.into_iter().map(Arc::new).collect()), ahead: Some(ahead) };
     let mut parts = Parts { parts: parcel.parts.iter(), context: &context };
     let plan = physical_plan_from_bytes_with_extension_codec(parts.next()?, &context, &codec)?;
     let keys = (0..header.keys).map(|_| parts.expr(&plan.schema())).collect::<Result<_>>()?;
@@ -122,7 +118,7 @@ impl<'a> Parts<'a> {
 struct Codec {
     /// The folders that a task reads from, each named once.
     folders: Mutex<Vec<Arc<Folder>>>,
-    fetcher: Option<Arc<Fetcher>>,
+    ahead: Option<Arc<ReadAhead>>,
 }
 
 impl PhysicalExtensionCodec for Codec {
@@ -215,26 +211,15 @@ impl Codec {
     }
 
     fn decode_segments(&self, numbers: &[u64]) -> Result<Vec<Segment>> {
-        let (folders, mut fetches) = (self.folders.lock(), Vec::<Fetch>::new());
-        for &[folder, file, offset, length, skip, rows] in numbers.as_chunks().0 {
-            let (Some(folder), Some(fetcher)) = (folders.get(folder as usize), &self.fetcher) else {
+        let folders = self.folders.lock();
+        let segment = |&[place, file, offset, length, skip, rows]: &[u64; 6]| {
+            let (Some(folder), Some(ahead)) = (folders.get(place as usize), &self.ahead) else {
                 return exec_err!("an encoded task names an unknown folder");
             };
             let extent = Extent { bytes: offset..offset + length, rows: skip..skip + rows };
-            match fetches
-                .last_mut()
-                .filter(|last| Arc::ptr_eq(&last.folder, folder) && last.file == file && last.bytes() < FETCH_BYTES)
-            {
-                Some(last) => last.extents.push(extent),
-                None => fetches.push(Fetch {
-                    fetcher: Arc::clone(fetcher),
-                    folder: Arc::clone(folder),
-                    file,
-                    extents: vec![extent],
-                }),
-            }
-        }
-        Ok(fetches.into_iter().map(|fetch| Segment { rows: 0..fetch.rows(), blocks: Arc::new(fetch) }).collect())
+            Ok(Segment { rows: 0..rows, blocks: ahead.expect(folder, (place as usize, file), extent) })
+        };
+        numbers.as_chunks().0.iter().map(segment).collect()
     }
 }
 

@@ -26,7 +26,10 @@ use unskew_engine::{Plan, base_state, describe};
 
 use crate::codec;
 use crate::fetch::{Fetcher, Lost, file_path};
+use crate::read_ahead::ReadAhead;
 use crate::wire::{Outcome, to_json, wrap_error};
+
+const MAX_LOAD_BYTES: u64 = 32 << 20;
 
 #[derive(Clone)]
 pub struct Engine {
@@ -98,7 +101,9 @@ impl Attempt {
     /// Gives the offset and length of the [`Outcome`]. The file gets its name last, so a cancelled task leaves nothing.
     async fn run(self, task: Vec<u8>) -> Result<(u64, u64)> {
         let Engine { resources, fetcher, sessions } = self.engine;
-        let (task, state) = codec::decode(&task, fetcher, |zone| {
+        // An executor's blocks are on disk, which leaves their part of the memory to those fetched ahead.
+        let load_bytes = (resources.block_memory() / resources.threads as u64 / 4).min(MAX_LOAD_BYTES);
+        let (task, state) = codec::decode(&task, ReadAhead::new(fetcher, load_bytes), |zone| {
             let start = || Arc::new(base_state(Arc::clone(&resources.runtime), zone));
             let state = Arc::clone(sessions.lock().entry(zone.to_owned()).or_insert_with(start));
             (Arc::clone(&state), TaskContext::from(&*state))

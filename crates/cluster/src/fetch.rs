@@ -8,16 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_flight::flight_service_client::FlightServiceClient;
-use async_trait::async_trait;
 use ballista_core::execution_plans::create_shuffle_path;
 use ballista_core::serde::protobuf;
 use ballista_core::serde::scheduler::{Action, ByteRange, ShuffleFileKind, ShuffleLayout};
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::buffer::Buffer;
 use datafusion::common::{DataFusionError, Result};
 use parking_lot::Mutex;
 use prost::Message;
 use tonic::transport::{Channel, Endpoint};
-use unskew_engine::shuffle::{Blocks, Extent};
 
 use crate::wire::{Folder, external};
 
@@ -78,15 +76,19 @@ impl Fetcher {
         self.home.as_ref().filter(|(id, _)| *id == folder.executor).map(|(_, work_dir)| work_dir.as_path())
     }
 
+    pub fn is_remote(&self, folder: &Folder) -> bool {
+        self.work_dir(folder).is_none()
+    }
+
     /// The ranges, one after another. Every failure is a [`Lost`].
-    pub async fn bytes(&self, folder: &Folder, file: u64, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
+    pub async fn bytes(&self, folder: &Folder, file: u64, ranges: &[Range<u64>]) -> Result<Buffer> {
         let length = ranges.iter().map(|range| range.end - range.start).sum::<u64>() as usize;
         let read = match self.work_dir(folder) {
             Some(work_dir) => read_local(&file_path(work_dir, &folder.job, folder.stage, file)?, ranges, length),
             None => self.read_remote(folder, file, ranges, length).await,
         };
-        let whole =
-            read.and_then(|bytes| if bytes.len() == length { Ok(bytes) } else { Err("the file ends early".into()) });
+        let whole = read
+            .and_then(|bytes| if bytes.len() == length { Ok(bytes.into()) } else { Err("the file ends early".into()) });
         whole.map_err(|cause| {
             let cause =
                 format!("blocks could not be fetched from the executor at {}:{}: {cause}", folder.host, folder.port);
@@ -144,36 +146,4 @@ fn read_local(path: &Path, ranges: &[Range<u64>], length: usize) -> Result<Vec<u
         filled = end;
     }
     Ok(bytes)
-}
-
-/// Some rows of one file, which are read together.
-#[derive(Debug)]
-pub struct Fetch {
-    pub fetcher: Arc<Fetcher>,
-    pub folder: Arc<Folder>,
-    pub file: u64,
-    pub extents: Vec<Extent>,
-}
-
-impl Fetch {
-    pub fn bytes(&self) -> u64 {
-        self.extents.iter().map(|extent| extent.bytes.end - extent.bytes.start).sum()
-    }
-
-    pub fn rows(&self) -> u64 {
-        self.extents.iter().map(|extent| extent.rows.end - extent.rows.start).sum()
-    }
-}
-
-#[async_trait]
-impl Blocks for Fetch {
-    /// The driver chose the extents for the one range that is ever asked for.
-    async fn read(&self, _: Range<u64>) -> Result<Vec<RecordBatch>> {
-        let ranges: Vec<_> = self.extents.iter().map(|extent| extent.bytes.clone()).collect();
-        Extent::decode(&self.extents, self.fetcher.bytes(&self.folder, self.file, &ranges).await?)
-    }
-
-    fn is_remote(&self) -> bool {
-        self.fetcher.work_dir(&self.folder).is_none()
-    }
 }

@@ -9,6 +9,7 @@ mod fetch;
 mod janitor;
 mod jobs;
 mod lineage;
+mod read_ahead;
 mod servers;
 mod wire;
 

@@ -16,7 +16,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use crate::backend::{Backend, Runner};
 use crate::resources::Resources;
-use crate::shuffle::{BlockFile, BlockIndex, Blocks, ChunkSink, Extent, Packed, TaskOutput};
+use crate::shuffle::{BlockFile, BlockIndex, Blocks, ChunkSink, Packed, TaskOutput};
 use crate::task::Task;
 
 const PIECE_ROWS: u64 = 64 << 10;
@@ -131,6 +131,6 @@ impl Blocks for LocalBlocks {
         let extent = index.locate(rows.start - self.rows..rows.end - self.rows);
         let mut bytes = vec![0; (extent.bytes.end - extent.bytes.start) as usize];
         File::open(path)?.read_exact_at(&mut bytes, extent.bytes.start)?;
-        Extent::decode(&[extent], bytes)
+        extent.decode(bytes.into())
     }
 }

@@ -29,7 +29,7 @@ use unskew_engine::shuffle::{BlockIndex, Blocks, Report, ShuffleReadExec, TaskOu
 use unskew_engine::task::Task;
 
 use crate::codec;
-use crate::fetch::{Fetch, Fetcher, Lost};
+use crate::fetch::{Fetcher, Lost};
 use crate::jobs::{Capacity, Job, Scheduler};
 use crate::servers::scheduler_url;
 use crate::wire::{Folder, Outcome, external, from_json};
@@ -154,15 +154,14 @@ impl Blocks for Stored {
         let mut rounds = 1..MAX_ROUNDS;
         loop {
             let (place, asked) = (Arc::clone(&self.place.lock()), Instant::now());
-            let (fetcher, folder) = (Arc::clone(&self.query.fetcher), Arc::clone(&place.folder));
-            let fetch = Fetch { fetcher, folder, file: place.file, extents: vec![place.index.locate(rows.clone())] };
-            match fetch.read(rows.clone()).await {
+            let extent = place.index.locate(rows.clone());
+            match self.query.fetcher.bytes(&place.folder, place.file, std::slice::from_ref(&extent.bytes)).await {
                 Err(error) if Lost::find(&error).is_some() && rounds.next().is_some() => {
                     self.query.note_loss(&place.folder.executor, asked)
                 }
                 // Rows of the old file cannot be mixed with rows of one that has replaced it meanwhile.
                 Ok(_) if self.place_for_reading().fingerprint != place.fingerprint => continue,
-                outcome => return outcome,
+                blocks => return extent.decode(blocks?),
             }
             self.query.repair(vec![self], false).await?;
         }

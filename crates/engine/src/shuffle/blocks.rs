@@ -4,20 +4,20 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::io::{BufWriter, Write};
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
-use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::writer::StreamWriter;
 use async_trait::async_trait;
 use datafusion::common::{Result, exec_err};
 use serde::{Deserialize, Serialize};
 
-use super::writer::{batch_bytes, compact};
+use super::packed::Packed;
+use super::writer::batch_bytes;
 
-/// A block ends at the first bucket boundary past this size, and at the latest at eight times it.
-const BLOCK_BYTES: usize = 32 << 10;
+/// A block ends at the first bucket boundary past this size before packing, and at the latest at eight times it.
+const BLOCK_BYTES: usize = 64 << 10;
+/// The length before each block takes this much, which keeps the block aligned.
+const LENGTH_BYTES: usize = Packed::ALIGNMENT;
 
 /// The rows that one task wrote, numbered through all its chunks.
 #[async_trait]
@@ -61,38 +61,27 @@ impl BlockIndex {
 }
 
 impl Extent {
-    /// `bytes` holds the extents' blocks, one extent after another.
-    pub fn decode(extents: &[Extent], bytes: Vec<u8>) -> Result<Vec<RecordBatch>> {
-        let (bytes, mut start, mut batches) = (Buffer::from_vec(bytes), 0, Vec::new());
-        for extent in extents {
-            let length = (extent.bytes.end - extent.bytes.start) as usize;
-            extent.decode_into(bytes.slice_with_length(start, length), &mut batches)?;
-            start += length;
-        }
-        Ok(batches)
-    }
-
-    fn decode_into(&self, mut rest: Buffer, batches: &mut Vec<RecordBatch>) -> Result<()> {
-        let mut position = 0;
-        while let Some((length, _)) = rest.split_first_chunk::<8>() {
-            let length = u64::from_le_bytes(*length) as usize;
-            if length > rest.len() - 8 {
-                break;
-            }
-            let Some(block) = StreamDecoder::new().decode(&mut rest.slice_with_length(8, length))? else { break };
-            let clip = |row: u64| (row.saturating_sub(position) as usize).min(block.num_rows());
-            batches.push(block.slice(clip(self.rows.start), clip(self.rows.end) - clip(self.rows.start)));
-            position += block.num_rows() as u64;
-            rest = rest.slice(8 + length);
+    /// `blocks` are the extent's bytes.
+    pub fn decode(&self, mut blocks: Buffer) -> Result<Vec<RecordBatch>> {
+        let (mut position, mut batches) = (0, Vec::new());
+        while let Some((length, rest)) = blocks.split_first_chunk::<LENGTH_BYTES>()
+            && let length = u128::from_le_bytes(*length) as usize
+            && length <= rest.len()
+        {
+            let block = Packed::decode(blocks.slice_with_length(LENGTH_BYTES, length))?;
+            let clip = |row: u64| (row.saturating_sub(position) as usize).min(block.rows);
+            batches.push(block.slice(clip(self.rows.start), clip(self.rows.end) - clip(self.rows.start))?);
+            position += block.rows as u64;
+            blocks.advance(LENGTH_BYTES + length);
         }
         if position < self.rows.end {
             return exec_err!("a shuffle file is damaged or cut short");
         }
-        Ok(())
+        Ok(batches)
     }
 }
 
-/// Each block is its length, then an Arrow IPC stream of one batch.
+/// Each block is its length, then its packed rows.
 pub struct BlockFile<W: Write> {
     file: BufWriter<W>,
     index: BlockIndex,
@@ -112,16 +101,12 @@ impl<W: Write> BlockFile<W> {
     }
 
     fn write_block(&mut self, block: RecordBatch) -> Result<()> {
-        let columns = block.columns().iter().map(|column| compact(Arc::clone(column))).collect();
-        let options = RecordBatchOptions::new().with_row_count(Some(block.num_rows()));
-        let block = RecordBatch::try_new_with_options(block.schema(), columns, &options)?;
-        let mut stream = StreamWriter::try_new(Vec::new(), block.schema_ref())?;
-        stream.write(&block)?;
-        let bytes = stream.into_inner()?;
-        self.file.write_all(&(bytes.len() as u64).to_le_bytes())?;
+        let mut bytes = Packed::new(&block).encode()?;
+        bytes.resize(bytes.len().next_multiple_of(Packed::ALIGNMENT), 0);
+        self.file.write_all(&(bytes.len() as u128).to_le_bytes())?;
         self.file.write_all(&bytes)?;
         let (rows, offset) = self.index.end();
-        self.index.0.push((rows + block.num_rows() as u64, offset + 8 + bytes.len() as u64));
+        self.index.0.push((rows + block.num_rows() as u64, offset + (LENGTH_BYTES + bytes.len()) as u64));
         Ok(())
     }
 }
@@ -137,5 +122,71 @@ impl<W: Write + Send> ChunkSink for BlockFile<W> {
             start = end;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array, StringViewArray, StructArray};
+    use arrow::compute::{cast, concat};
+    use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+    use itertools::Itertools;
+
+    use super::*;
+
+    const ROWS: usize = 20_000;
+
+    fn columns() -> Vec<ArrayRef> {
+        let numbers = |value: fn(i64) -> Option<i64>| Arc::new(Int64Array::from_iter((0..ROWS as i64).map(value)));
+        let small: ArrayRef = numbers(|row| (row % 7 > 0).then_some(row * row % 90_000 - 5));
+        let names = (0..ROWS).map(|row| (row % 50 > 0).then(|| format!("a rather long name {}", row / 9)));
+        let types = [
+            DataType::Timestamp(TimeUnit::Microsecond, Some("+05:30".into())),
+            DataType::Timestamp(TimeUnit::Nanosecond, Some("America/Sao_Paulo".into())),
+            DataType::Timestamp(TimeUnit::Microsecond, None),
+            DataType::Decimal128(12, 2),
+            DataType::Utf8View,
+            // This and the struct have the shapes that packed columns take.
+            DataType::Dictionary(Box::new(DataType::UInt16), Box::new(DataType::Utf8)),
+        ];
+        let nested = StructArray::try_from(vec![("least", Arc::clone(&small))]).unwrap();
+        let others: [ArrayRef; 5] = [
+            Arc::new(nested),
+            Arc::new(StringViewArray::from_iter(names)),
+            numbers(|_| None),
+            numbers(|_| Some(7)),
+            numbers(|row| Some([i64::MIN, i64::MAX][row as usize % 2])),
+        ];
+        types.iter().map(|to| cast(&small, to).unwrap()).chain(others).collect()
+    }
+
+    fn written(columns: &[ArrayRef]) -> (Buffer, BlockIndex) {
+        let fields = columns.iter().map(|column| Field::new("c", column.data_type().clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect_vec()));
+        let mut file = BlockFile::new(Vec::new());
+        file.push(crate::operators::batch_of(&schema, columns.to_vec(), ROWS).unwrap(), &[0, 10, 900, 20_000]).unwrap();
+        file.finish().map(|(bytes, index)| (bytes.into(), index)).unwrap()
+    }
+
+    #[test]
+    fn any_range_of_a_file_gives_back_its_rows() {
+        for columns in [columns(), Vec::new()] {
+            let (bytes, index) = written(&columns);
+            assert!(columns.is_empty() || index.0.len() > 3);
+            assert_eq!(bytes, written(&columns).0, "a second attempt must write the same bytes");
+            for [start, end] in [0, 1, 899, 900, 901, 7777, ROWS - 1, ROWS].into_iter().array_combinations() {
+                let extent = index.locate(start as u64..end as u64);
+                let own = &bytes[extent.bytes.start as usize..extent.bytes.end as usize];
+                let batches = extent.decode(own.into()).unwrap();
+                assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), end - start);
+                for (number, column) in columns.iter().enumerate() {
+                    let found = concat(&batches.iter().map(|batch| batch.column(number).as_ref()).collect_vec());
+                    assert_eq!(&found.unwrap(), &column.slice(start, end - start));
+                }
+                assert!(extent.decode(own[..own.len() - 1].into()).unwrap_err().to_string().contains("cut short"));
+            }
+        }
     }
 }

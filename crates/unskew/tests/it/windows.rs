@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use unskew::Session;
 
 use crate::harness::{Bench, Dice, EAGER, applied, run, stage_of};
+use crate::servers::Cluster;
 
 crate::on_both_backends!(
     random_windows,
@@ -116,6 +117,19 @@ async fn sorts_run_in_even_ranges(bench: Bench) {
         let tasks = &stage_of(&profile, "split_sort").tasks;
         assert!(tasks.len() >= 8 && tasks.iter().all(|task| task.input_rows < 1700), "{tasks:?}");
     }
+}
+
+/// These executors fetch 384 KiB ahead, so a task passes through several loads, and its frames reach back into earlier ones.
+#[tokio::test(flavor = "multi_thread")]
+async fn far_frames_are_right_when_little_is_fetched_ahead() {
+    let cluster = Cluster::start_with(2, |executor| _ = executor.args(["--memory-limit", "4m"]));
+    let bench = Bench::new(Some(cluster)).with_fact_and_dimension(300_000).await;
+    let far = "lag(x, 1500) OVER (PARTITION BY k ORDER BY id)";
+    let rows = "(SELECT id, k, CAST(id * 7919 % 1000 AS DOUBLE) AS x FROM f) r";
+    let sql = format!("SELECT count(y), CAST(sum(y * (id % 11)) AS BIGINT) FROM (SELECT id, {far} AS y FROM {rows}) w");
+    let profile = bench.check("SET unskew.slots=1;", &sql).await;
+    let tasks = &stage_of(&profile, "split_window").tasks;
+    assert!(applied(&profile, "split_window") && tasks.iter().any(|task| task.remote_read_bytes > 400 << 10));
 }
 
 #[tokio::test(flavor = "multi_thread")]

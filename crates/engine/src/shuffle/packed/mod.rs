@@ -1,14 +1,16 @@
-//! A chunk in less memory. Fresh memory costs more than the arithmetic that saves it, and less has to be spilled.
+//! Rows in fewer bytes. Fresh memory, the disk and the network all cost more than the arithmetic that saves them.
 //!
 //! Numbers are kept as their distance from the least, in as few bytes as that needs. A string that repeats in a
 //! bucket, as a hot key does, is kept once.
+
+mod bytes;
 
 use std::convert::identity;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, StringViewArray, UInt32Array, make_array};
-use arrow::buffer::{Buffer, NullBuffer};
+use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowNativeType, DataType, SchemaRef};
 use datafusion::common::Result;
@@ -34,10 +36,10 @@ enum Column {
 #[derive(Debug)]
 enum SmallNumbers {
     Zero,
-    One(Vec<u8>),
-    Two(Vec<u16>),
-    Three(Vec<u16>, Vec<u8>),
-    Four(Vec<u32>),
+    One(ScalarBuffer<u8>),
+    Two(ScalarBuffer<u16>),
+    Three(ScalarBuffer<u16>, ScalarBuffer<u8>),
+    Four(ScalarBuffer<u32>),
 }
 
 impl SmallNumbers {
@@ -194,6 +196,8 @@ mod tests {
             let chunk = RecordBatch::try_from_iter(columns).unwrap();
             assert_eq!(Packed::new(&chunk.project(&[0, 1]).unwrap()).bytes(), 2 * 600 * width);
             assert_eq!(Packed::new(&chunk).slice(1, 599).unwrap(), chunk.slice(1, 599));
+            let decoded = Packed::decode(Packed::new(&chunk.slice(1, 599)).encode().unwrap().into()).unwrap();
+            assert_eq!(decoded.slice(1, 598).unwrap().columns(), chunk.slice(2, 598).columns());
         }
     }
 }
