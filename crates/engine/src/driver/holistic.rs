@@ -148,12 +148,9 @@ impl Recipe {
                 filter = Some(filter.into_iter().fold(is_first, |a, b| Arc::new(BinaryExpr::new(a, Operator::And, b))));
             }
             if is_percentile(call) {
-                let value = append(
-                    &mut windows,
-                    percentile(&keys, call, filter.take())?,
-                    DataType::Float64,
-                    "find the percentile",
-                );
+                let mut spec = percentile(&keys, call, filter.take())?;
+                spec.shape.drops_rows = original.aggr_expr().len() == 1;
+                let value = append(&mut windows, spec, DataType::Float64, "find the percentile");
                 (function, arguments, order) = (sum_udaf(), vec![value], Vec::new());
             }
             let call = AggregateExprBuilder::new(function, arguments)

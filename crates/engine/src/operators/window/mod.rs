@@ -8,11 +8,11 @@ mod spec;
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::{cast, concat_batches, take};
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -77,42 +77,50 @@ impl WindowExec {
 
     async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
         let memory = MemoryConsumer::new("Window").register(context.memory_pool());
+        if let WindowStep::Finish { piece } = self.step {
+            return self.finish(piece, &context, &memory).await;
+        }
         let (spec, mut rows) = (&self.spec, self.load(0, &context, &memory).await?);
-
-        let piece = match self.step {
-            _ if rows.num_rows() == 0 => return Ok(RecordBatch::new_empty(self.schema())),
-            WindowStep::Sort => return taken(&rows, &Partitions::find(spec, &rows)?.sorted(true)?),
+        match self.step {
+            _ if rows.num_rows() == 0 => Ok(RecordBatch::new_empty(self.schema())),
+            WindowStep::Sort => taken(&rows, &Partitions::find(spec, &rows)?.sorted(true)?),
             WindowStep::Summarise { piece } => {
                 if spec.lone_percentile().is_some() {
                     rows = taken(&rows, &Partitions::find(spec, &rows)?.least_first()?)?;
                 }
-                return Runs::of_rows(spec, &rows, None)?.summary(spec, spec.reach().0, piece, &self.schema());
+                Runs::of_rows(spec, &rows, None)?.summary(spec, spec.reach().0, piece, &self.schema())
             }
-            WindowStep::Finish { piece } => piece,
             // With no order to count in, rows can be numbered where they are.
             _ if spec.shape.order.is_empty() && matches!(spec.shape.functions[..], [Function::RowNumber]) => {
-                let columns = rows.columns().iter().cloned().chain([arrange::numbers(spec, &rows)?]);
-                return batch_of(&self.schema(), columns.collect(), rows.num_rows());
+                self.with_column(&rows, arrange::numbers(spec, &rows)?)
             }
-            WindowStep::Whole | WindowStep::KeepBest { .. } => {
+            _ => {
                 let partitions = Partitions::find(spec, &rows)?;
                 let (starts, rows) = (partitions.starts.clone(), taken(&rows, &partitions.sorted(false)?)?);
                 let runs = Runs::of_rows(spec, &rows, Some(&starts))?;
-                return self.append(&rows, &mut Evaluation::new(&spec.shape, &runs, 0..runs.len()));
+                let output = self.append(&rows, &mut Evaluation::new(&spec.shape, &runs, 0..runs.len()))?;
+                if spec.shape.drops_rows { one_row_each(&output, &starts) } else { Ok(output) }
             }
-        };
-        let summaries = self.load(1, &context, &memory).await?;
+        }
+    }
+
+    async fn finish(&self, piece: u32, context: &Arc<TaskContext>, memory: &MemoryReservation) -> Result<RecordBatch> {
+        let (spec, summaries) = (&self.spec, self.load(1, context, memory).await?);
         if let Some((count, fraction)) = spec.lone_percentile() {
             let (runs, pieces) = Runs::assemble(&spec.shape, &summaries, &[])?;
             let own = pieces.partition_point(|other| *other < piece)..pieces.partition_point(|other| *other <= piece);
-            if !Evaluation::new(&spec.shape, &runs, own).holds_percentile(count, fraction)? {
-                let nothing = new_null_array(&DataType::Float64, rows.num_rows());
-                return batch_of(
-                    &self.schema(),
-                    rows.columns().iter().cloned().chain([nothing]).collect(),
-                    rows.num_rows(),
-                );
+            if !Evaluation::new(&spec.shape, &runs, own.clone()).holds_percentile(count, fraction)? {
+                let rows = if spec.shape.drops_rows && runs.is_one_partition(own) {
+                    let first = self.inputs[0].execute(0, Arc::clone(context))?.try_next().await?;
+                    first.ok_or_else(|| internal_datafusion_err!("an empty piece"))?.slice(0, 1)
+                } else {
+                    self.load(0, context, memory).await?
+                };
+                return self.with_column(&rows, new_null_array(&DataType::Float64, rows.num_rows()));
             }
+        }
+        let mut rows = self.load(0, context, memory).await?;
+        if spec.lone_percentile().is_some() {
             rows = taken(&rows, &Partitions::find(spec, &rows)?.sorted(true)?)?;
         }
         let mut loaded = vec![(piece, Runs::of_rows(spec, &rows, None)?)];
@@ -125,12 +133,14 @@ impl WindowExec {
                 return Ok(output);
             }
             for other in evaluation.too_coarse.iter().map(|entry| pieces[*entry]).dedup().collect_vec() {
-                loaded.push((
-                    other,
-                    Runs::of_rows(spec, &self.load(2 + other as usize, &context, &memory).await?, None)?,
-                ));
+                let rows = self.load(2 + other as usize, context, memory).await?;
+                loaded.push((other, Runs::of_rows(spec, &rows, None)?));
             }
         }
+    }
+
+    fn with_column(&self, rows: &RecordBatch, column: ArrayRef) -> Result<RecordBatch> {
+        batch_of(&self.schema(), rows.columns().iter().cloned().chain([column]).collect(), rows.num_rows())
     }
 
     fn append(&self, rows: &RecordBatch, evaluation: &mut Evaluation) -> Result<RecordBatch> {
@@ -140,6 +150,13 @@ impl WindowExec {
         }
         batch_of(&schema, columns, rows.num_rows())
     }
+}
+
+/// Of each partition the row that has a value in the last column, or else its first.
+fn one_row_each(rows: &RecordBatch, starts: &[u32]) -> Result<RecordBatch> {
+    let nulls = rows.column(rows.num_columns() - 1).nulls();
+    let has_value = |row: &u32| nulls.is_none_or(|nulls| nulls.is_valid(*row as usize));
+    taken(rows, &starts.windows(2).map(|run| (run[0]..run[1]).find(has_value).unwrap_or(run[0])).collect())
 }
 
 fn taken(rows: &RecordBatch, order: &UInt32Array) -> Result<RecordBatch> {

@@ -4,6 +4,7 @@
 //! places where its first and last partition and peer group end. With the other pieces' summaries before and after
 //! its own rows, a piece sees the whole partition, and finishes alone.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt8Array, UInt32Array, UInt64Array, make_comparator};
@@ -53,6 +54,10 @@ impl Runs {
 
     pub fn len(&self) -> usize {
         self.begins.len()
+    }
+
+    pub fn is_one_partition(&self, entries: Range<usize>) -> bool {
+        entries.skip(1).all(|entry| self.begins[entry] < PARTITION)
     }
 
     /// Condenses plain rows, but for `edge` rows at each end.

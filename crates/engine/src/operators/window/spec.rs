@@ -18,6 +18,8 @@ pub struct Shape {
     pub keys: Vec<usize>,
     pub order: Vec<OrderKey>,
     pub functions: Vec<Function>,
+    /// Rows on which a lone percentile does not fall may be left out, as long as each partition keeps one.
+    pub drops_rows: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
