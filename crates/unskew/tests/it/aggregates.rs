@@ -2,9 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::{Bench, Dice, EAGER, applied, batch, longs, stage_of};
+use crate::harness::{Bench, Dice, EAGER, applied, batch, longs, run, stage_of};
 
-crate::on_both_backends!(random_aggregates, a_hot_group_is_spread_over_its_mappers);
+crate::on_both_backends!(
+    random_aggregates,
+    a_lone_percentile_keeps_every_group,
+    lists_hold_their_groups_values,
+    a_hot_group_is_spread_over_its_mappers
+);
 
 const PLAIN: [&str; 5] = ["count(*)", "sum(a)", "avg(b)", "max(s)", "min(a) FILTER (WHERE b > 3)"];
 const HOLISTIC: [&str; 9] = [
@@ -38,6 +43,34 @@ async fn random_aggregates(bench: Bench) {
         }
     }
     assert_eq!(cut, BTreeSet::from(HOLISTIC));
+}
+
+/// With no other call to serve, the window hands on one row of a group, also of one that has only NULLs.
+async fn a_lone_percentile_keeps_every_group(bench: Bench) {
+    let (mut dice, mut cuts) = (Dice::new(), 0);
+    for _ in 0..4 {
+        bench.table("t", dice.skewed_rows(400), 4).await;
+        for (call, grouping) in [
+            ("median(CAST(a AS DOUBLE))", "k"),
+            ("median(CAST(a AS DOUBLE)) FILTER (WHERE k % 2 = 1)", "k"),
+            ("median(DISTINCT CAST(a AS DOUBLE))", "ROLLUP(k, b)"),
+        ] {
+            let profile = bench.check(EAGER, &format!("SELECT k, {call} FROM t GROUP BY {grouping}")).await;
+            cuts += usize::from(applied(&profile, "split_window"));
+        }
+    }
+    assert!(cuts >= 9, "{cuts}");
+}
+
+async fn lists_hold_their_groups_values(bench: Bench) {
+    bench.table("t", Dice::new().skewed_rows(400), 4).await;
+    let own = "SELECT id % 70, sort_array(collect_list(a)), sort_array(collect_list(s) FILTER (WHERE b > 9))";
+    let stock = "SELECT id % 70, coalesce(array_agg(a ORDER BY a) FILTER (WHERE a IS NOT NULL), []),
+        coalesce(array_agg(s ORDER BY s) FILTER (WHERE b > 9 AND s IS NOT NULL), [])";
+    let rest = "FROM t GROUP BY id % 70 ORDER BY 1";
+    let (found, _) = run(&mut bench.session().await, &format!("{EAGER} {own} {rest}")).await.unwrap();
+    assert_eq!(found, bench.stock_rows(&format!("{stock} {rest}")).await);
+    assert!(found.iter().any(|row| row[2] == "[]"));
 }
 
 async fn a_hot_group_is_spread_over_its_mappers(bench: Bench) {
