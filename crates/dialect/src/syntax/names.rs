@@ -133,6 +133,7 @@ fn describe_part(part: &Expr, column: &dyn Fn(&[Ident]) -> String) -> String {
         },
         Expr::Function(call) => match (call.name.to_string().as_str(), call.args.to_string()) {
             ("explode", _) => "col".to_owned(),
+            ("array_agg", _) => part.to_string().replacen("array_agg", "collect_list", 1),
             ("count", all) if all == "(*)" => part.to_string().replacen('*', "1", 1),
             ("round", _) if matches!(&call.args, FunctionArguments::List(list) if list.args.len() == 1) => {
                 format!("{}, 0)", &part.to_string()[..part.to_string().len() - 1])
