@@ -117,8 +117,12 @@ impl Scope<'_> {
             ("min" | "max", [value], nested) if nested.is_nested() => {
                 kernel("ansi_from_sortable", vec![call.with(vec![self.sortable(value)?])?], &nested)
             }
-            // DataFusion's own keeps all groups in one table, where `collect_list` has an object for each.
-            ("collect_list" | "array_agg", [_], of) if of != Null && matches!(call.0, Expr::AggregateFunction(_)) => {
+            // DataFusion's own keeps all groups in one table, where Spark's two have an object for each.
+            ("collect_list" | "array_agg" | "collect_set", [_], of)
+                if of != Null
+                    && let Expr::AggregateFunction(grouped) = &mut call.0 =>
+            {
+                grouped.params.distinct |= name == "collect_set";
                 let none = ScalarValue::List(ScalarValue::new_list_nullable(&[], &of));
                 function("coalesce", vec![call.renamed("array_agg")?.ignoring_nulls()?.0, lit(none)])
             }

@@ -8,6 +8,7 @@ crate::on_both_backends!(
     random_aggregates,
     a_lone_percentile_keeps_every_group,
     lists_hold_their_groups_values,
+    a_hot_groups_set_is_spread_by_value,
     a_hot_group_is_spread_over_its_mappers
 );
 
@@ -71,6 +72,17 @@ async fn lists_hold_their_groups_values(bench: Bench) {
     let (found, _) = run(&mut bench.session().await, &format!("{EAGER} {own} {rest}")).await.unwrap();
     assert_eq!(found, bench.stock_rows(&format!("{stock} {rest}")).await);
     assert!(found.iter().any(|row| row[2] == "[]"));
+}
+
+async fn a_hot_groups_set_is_spread_by_value(bench: Bench) {
+    bench.table("t", Dice::new().skewed_rows(400), 4).await;
+    let own = "SELECT sort_array(collect_set(a)), sort_array(collect_set(s) FILTER (WHERE b > 9)), count(*)";
+    let stock = "SELECT coalesce(array_sort(array_agg(DISTINCT a) FILTER (WHERE a IS NOT NULL)), []),
+        coalesce(array_sort(array_agg(DISTINCT s) FILTER (WHERE b > 9 AND s IS NOT NULL)), []), count(*)";
+    let rest = "FROM t GROUP BY k ORDER BY k NULLS FIRST";
+    let (found, profile) = run(&mut bench.session().await, &format!("{EAGER} {own} {rest}")).await.unwrap();
+    assert_eq!(found, bench.stock_rows(&format!("{stock} {rest}")).await);
+    assert!(applied(&profile, "spread_by_value"));
 }
 
 async fn a_hot_group_is_spread_over_its_mappers(bench: Bench) {
