@@ -11,6 +11,7 @@ crate::on_both_backends!(
     random_joins_on_keys,
     random_joins_on_ranges,
     pieces_read_each_row_once,
+    a_copied_row_may_match_early_late_or_never,
     a_key_hot_on_both_sides_is_split_by_its_output,
     a_hot_key_that_matches_nothing_copies_nothing,
     many_partitions_and_one_mapper_still_split,
@@ -102,6 +103,18 @@ async fn pieces_read_each_row_once(bench: Bench) {
     let tasks = || profile.stages.iter().flat_map(|stage| &stage.tasks);
     assert_eq!(tasks().any(|task| task.remote_read_bytes > 0), bench.cluster.is_some());
     assert_eq!(tasks().all(|task| task.executor.is_some()), bench.cluster.is_some());
+}
+
+async fn a_copied_row_may_match_early_late_or_never(bench: Bench) {
+    let bench = bench.with_fact_and_dimension(10_000).await;
+    for residual in ["id + w >= 0", "id + w = 4321", "id + w < 0"] {
+        for from in ["d FULL JOIN f", "f RIGHT JOIN d"] {
+            let sql = format!("SELECT id, d.k FROM {from} ON f.k = d.k AND {residual}");
+            let profile = bench.check(EAGER, &sql).await;
+            let matching = profile.stages.iter().find(|stage| stage.name.contains("match copied rows")).unwrap();
+            assert!(matching.tasks.len() > 1 && matching.tasks.iter().all(|task| task.output_rows <= 1));
+        }
+    }
 }
 
 async fn a_key_hot_on_both_sides_is_split_by_its_output(bench: Bench) {

@@ -23,6 +23,11 @@ use crate::join_kind::{JoinKind, Status};
 use crate::operators::NumberRowsExec;
 use crate::shuffle::{Routing, Shuffle, ShuffleReadExec};
 
+/// Copied rows are tried first on one in this many of a tile's other rows.
+const EARLY_SHARE: u64 = 64;
+/// That builds on them three times, which pays where the tile has this many other rows for each.
+const MIN_ROWS_PER_COPY: u64 = 8;
+
 /// Buckets of both sides that meet, and how they are cut.
 pub struct Cell<'a> {
     pub sides: [&'a Shuffle; 2],
@@ -43,11 +48,12 @@ impl Cell<'_> {
         copies(0) + copies(1)
     }
 
+    fn read(&self, side: usize, rows: Range<u64>) -> Plan {
+        self.sides[side].read_rows(self.buckets[side].clone(), rows)
+    }
+
     fn reads(&self, side: usize) -> Vec<Plan> {
-        self.cuts[side]
-            .iter()
-            .map(|rows| self.sides[side].read_rows(self.buckets[side].clone(), rows.clone()))
-            .collect()
+        self.cuts[side].iter().map(|rows| self.read(side, rows.clone())).collect()
     }
 }
 
@@ -70,8 +76,8 @@ impl Driver {
                 local.status[side] = None;
                 for rows in &reads[side] {
                     let first = matchers.len();
-                    for other in &reads[1 - side] {
-                        matchers.push(vec![self.matcher(join, side, rows, other)?]);
+                    for other in &cell.cuts[1 - side] {
+                        matchers.push(self.matcher(join, cell, side, rows, other)?);
                     }
                     pending.push(Pending { side, rows: Arc::clone(rows), tasks: first..matchers.len() });
                 }
@@ -106,18 +112,28 @@ impl Driver {
         join.piece(inputs, usize::from(sizes[1].bytes < sizes[0].bytes), either_fits)
     }
 
-    /// Emits the numbers of those `rows` that match a row of `other`.
-    fn matcher(&self, join: &Join, side: usize, rows: &Plan, other: &Plan) -> Result<Plan> {
-        let mut inputs = [Arc::new(NumberRowsExec::new(Arc::clone(rows))) as Plan, Arc::clone(other)];
-        let mut sizes = [size_of(rows), size_of(other)];
-        inputs.rotate_left(side);
-        sizes.rotate_left(side);
-        let join_type = [JoinType::LeftSemi, JoinType::RightSemi][side];
-        self.built_on_smaller(
-            &Join { join_type, projection: vec![rows.schema().fields().len()], ..join.clone() },
-            inputs,
-            sizes,
-        )
+    /// Emits the numbers of those `rows` that match one of the `other` side's.
+    fn matcher(&self, join: &Join, cell: &Cell, side: usize, rows: &Plan, other: &Range<u64>) -> Result<Vec<Plan>> {
+        let (width, size) = (rows.schema().fields().len(), size_of(rows));
+        let keep = |status, numbered: &Plan, other: Range<u64>| {
+            let other = cell.read(1 - side, other);
+            let (mut sizes, mut inputs) = ([size, size_of(&other)], [Arc::clone(numbered), other]);
+            inputs.rotate_left(side);
+            sizes.rotate_left(side);
+            let (join_types, projection) = match status {
+                Status::Unmatched => ([JoinType::LeftAnti, JoinType::RightAnti], (0..=width).collect()),
+                _ => ([JoinType::LeftSemi, JoinType::RightSemi], vec![width]),
+            };
+            self.built_on_smaller(&Join { join_type: join_types[side], projection, ..join.clone() }, inputs, sizes)
+        };
+        let (numbered, length) = (Arc::new(NumberRowsExec::new(Arc::clone(rows))) as Plan, other.end - other.start);
+        if length < MIN_ROWS_PER_COPY * size.rows {
+            return Ok(vec![keep(Status::Matched, &numbered, other.clone())?]);
+        }
+        // The hot key's partner matches at once. Without it, the hot rows that follow find nothing to be compared with.
+        let early = other.start..other.start + length.div_ceil(EARLY_SHARE);
+        let undecided = keep(Status::Unmatched, &numbered, early.clone())?;
+        Ok(vec![keep(Status::Matched, &undecided, early.end..other.end)?, keep(Status::Matched, &numbered, early)?])
     }
 }
 
