@@ -21,7 +21,7 @@ pub use self::range_index::{Bound, RangeCondition};
 pub use self::range_join::{RangeJoin, RangeJoinExec};
 pub use self::scan::ScanExec;
 pub use self::sequence::SequenceExec;
-pub use self::stretches::once_per_stretch;
+pub use self::stretches::{Stretches, once_per_stretch};
 
 pub const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: u64 = 2 << 20;

@@ -1,5 +1,6 @@
 //! Where a key is hot, its rows follow one another, and what depends on the key alone is worked out once for them all.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, UInt32Array};
@@ -16,21 +17,35 @@ pub fn once_per_stretch<T: Copy>(
     keys: &[ArrayRef],
     compute: impl FnOnce(&[ArrayRef]) -> Result<Vec<T>>,
 ) -> Result<Vec<T>> {
-    let rows = keys.first().map_or(0, Array::len);
-    let Some(plain) = keys.iter().map(cheap_to_compare).collect::<Option<Vec<_>>>().filter(|_| rows > PROBED_ROWS)
-    else {
-        return compute(keys);
-    };
-    if partition(&plain.iter().map(|key| key.slice(0, PROBED_ROWS)).collect::<Vec<_>>())?.len() > MAX_PROBED_STRETCHES {
-        return compute(keys);
-    }
-    let stretches = partition(&plain)?.ranges();
-    let firsts = UInt32Array::from_iter_values(stretches.iter().map(|stretch| stretch.start as u32));
-    let mut values = Vec::with_capacity(rows);
-    for (stretch, value) in stretches.iter().zip(compute(&take_arrays(keys, &firsts, None)?)?) {
+    let Some(Stretches { rows, keys: firsts }) = Stretches::find(keys)? else { return compute(keys) };
+    let mut values = Vec::with_capacity(keys[0].len());
+    for (stretch, value) in rows.iter().zip(compute(&firsts)?) {
         values.resize(stretch.end, value);
     }
     Ok(values)
+}
+
+/// Runs of rows with equal keys, and the keys of each.
+pub struct Stretches {
+    pub rows: Vec<Range<usize>>,
+    pub keys: Vec<ArrayRef>,
+}
+
+impl Stretches {
+    /// Gives none where they are short.
+    pub fn find(keys: &[ArrayRef]) -> Result<Option<Self>> {
+        let is_long = keys.first().is_some_and(|key| key.len() > PROBED_ROWS);
+        let Some(plain) = keys.iter().map(cheap_to_compare).collect::<Option<Vec<_>>>().filter(|_| is_long) else {
+            return Ok(None);
+        };
+        let probed: Vec<_> = plain.iter().map(|key| key.slice(0, PROBED_ROWS)).collect();
+        if partition(&probed)?.len() > MAX_PROBED_STRETCHES {
+            return Ok(None);
+        }
+        let rows = partition(&plain)?.ranges();
+        let firsts = UInt32Array::from_iter_values(rows.iter().map(|stretch| stretch.start as u32));
+        Ok(Some(Self { keys: take_arrays(keys, &firsts, None)?, rows }))
+    }
 }
 
 /// Equal views are equal strings. The reverse need not hold, since a stretch may end early.

@@ -8,8 +8,11 @@ use std::ops::Range;
 /// Bounds that are not told apart after this many words are compared whole.
 const MAX_DEPTH: usize = 8;
 
+/// The bounds that share a beginning, without it.
 pub struct Bounds<'a> {
-    whole: &'a [Vec<u8>],
+    /// How many other bounds come before them.
+    before: usize,
+    tails: Vec<&'a [u8]>,
     root: Node<'a>,
 }
 
@@ -23,14 +26,14 @@ struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    fn new(bounds: &'a [Vec<u8>], mut start: usize, depth: usize) -> Self {
-        let [first, last] = [bounds.first(), bounds.last()].map(|bound| bound.map_or(&[][..], Vec::as_slice));
+    fn new(bounds: &[&'a [u8]], mut start: usize, depth: usize) -> Self {
+        let [first, last] = [bounds.first(), bounds.last()].map(|bound| bound.copied().unwrap_or_default());
         let shared = first.iter().zip(last).take_while(|(a, b)| a == b).count();
         let mut node = Self { prefix: &first[..shared], words: Vec::new(), starts: vec![start], children: Vec::new() };
         for group in bounds.chunk_by(|a, b| word(a, shared) == word(b, shared)) {
             let is_mixed = depth < MAX_DEPTH && group.len() > 1 && group.first() != group.last();
             node.children.push(is_mixed.then(|| Box::new(Self::new(group, start, depth + 1))));
-            node.words.push(word(&group[0], shared));
+            node.words.push(word(group[0], shared));
             start += group.len();
             node.starts.push(start);
         }
@@ -39,11 +42,14 @@ impl<'a> Node<'a> {
 }
 
 impl<'a> Bounds<'a> {
-    pub fn new(whole: &'a [Vec<u8>]) -> Self {
-        Self { whole, root: Node::new(whole, 0, 0) }
+    /// For the rows that begin with `head`.
+    pub fn new(all: &'a [Vec<u8>], head: &[u8]) -> Self {
+        let before = all.partition_point(|bound| bound.as_slice() < head);
+        let tails: Vec<_> = all[before..].iter().map_while(|bound| bound.strip_prefix(head)).collect();
+        Self { before, root: Node::new(&tails, 0, 0), tails }
     }
 
-    /// The bounds that equal the row. All before them are less, and all after them greater.
+    /// The bounds that equal the head followed by `row`. All before them are less, and all after them greater.
     pub fn equal_to(&self, row: &[u8]) -> Range<usize> {
         let mut node = &self.root;
         let close = loop {
@@ -55,11 +61,11 @@ impl<'a> Bounds<'a> {
                 _ if row.starts_with(node.prefix) => {
                     break node.starts[group]..node.starts[group + usize::from(is_found)];
                 }
-                _ => break 0..self.whole.len(),
+                _ => break 0..self.tails.len(),
             }
         };
         let end = |is_before: fn(&[u8], &[u8]) -> bool| {
-            close.start + self.whole[close.clone()].partition_point(|bound| is_before(bound, row))
+            self.before + close.start + self.tails[close.clone()].partition_point(|bound| is_before(bound, row))
         };
         end(|bound, row| bound < row)..end(|bound, row| bound <= row)
     }
@@ -92,7 +98,9 @@ mod tests {
             for row in &rows {
                 let expected =
                     bounds.partition_point(|bound| bound < row)..bounds.partition_point(|bound| bound <= row);
-                assert_eq!(Bounds::new(&bounds).equal_to(row), expected);
+                for (head, tail) in [0, 3, 8, 17].into_iter().filter_map(|length| row.split_at_checked(length)) {
+                    assert_eq!(Bounds::new(&bounds, head).equal_to(tail), expected);
+                }
             }
         }
     }

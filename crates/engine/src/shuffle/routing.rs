@@ -1,5 +1,8 @@
 //! Which bucket each row goes to. Nothing here is random, so a retried task routes its rows as before.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::row::{RowConverter, Rows, SortField};
@@ -11,7 +14,7 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use serde::{Deserialize, Serialize};
 
 use super::bounds::Bounds;
-use crate::operators::once_per_stretch;
+use crate::operators::{Stretches, once_per_stretch};
 
 /// The bucket of a row that is not written.
 pub const DROPPED: u32 = u32::MAX;
@@ -91,13 +94,7 @@ impl Routing {
                 let places = |keys: &[ArrayRef]| Ok(hashes(keys, keys[0].len())?.iter().map(place).collect());
                 buckets.extend(once_per_stretch(&keys()?, places)?);
             }
-            Placement::Ranges { bounds } => {
-                let (rows, bounds) = (encode_order(&self.order, batch)?, Bounds::new(bounds));
-                buckets.extend(rows.iter().zip(positions).map(|(row, position)| {
-                    let equal = bounds.equal_to(row.data());
-                    (equal.start + if equal.len() > 1 { 1 + position % (equal.len() - 1) } else { 0 }) as u32
-                }));
-            }
+            Placement::Ranges { bounds } => place_in_ranges(&self.order, bounds, batch, position, buckets)?,
         }
         Ok(())
     }
@@ -128,11 +125,81 @@ pub fn bucket_of(hash: u64, buckets: usize) -> usize {
     ((u128::from(hash.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * buckets as u128) >> 64) as usize
 }
 
+/// The first sort key of a cut window is its hot key, which is encoded and searched for once for each stretch.
+fn place_in_ranges(
+    order: &[PhysicalSortExpr],
+    bounds: &[Vec<u8>],
+    batch: &RecordBatch,
+    position: usize,
+    buckets: &mut Vec<u32>,
+) -> Result<()> {
+    let columns = sort_keys(order, batch)?;
+    let mut place = |bounds: &Bounds, encoded: &Rows, rows: Range<usize>| {
+        buckets.extend(rows.map(|row| {
+            let equal = bounds.equal_to(encoded.row(row).data());
+            (equal.start + if equal.len() > 1 { 1 + (position + row) % (equal.len() - 1) } else { 0 }) as u32
+        }));
+    };
+    let stretches = if columns.len() > 1 { Stretches::find(&columns[..1])? } else { None };
+    let Some(stretches) = stretches else {
+        place(&Bounds::new(bounds, &[]), &encode(order, &columns)?, 0..batch.num_rows());
+        return Ok(());
+    };
+    let (heads, tails) = (encode(&order[..1], &stretches.keys)?, encode(&order[1..], &columns[1..])?);
+    let mut known = HashMap::new();
+    for (head, rows) in heads.iter().zip(stretches.rows) {
+        place(known.entry(head).or_insert_with(|| Bounds::new(bounds, head.data())), &tails, rows);
+    }
+    Ok(())
+}
+
 /// The sort keys of each row as bytes that compare as the rows do.
 pub fn encode_order(order: &[PhysicalSortExpr], batch: &RecordBatch) -> Result<Rows> {
+    encode(order, &sort_keys(order, batch)?)
+}
+
+fn sort_keys(order: &[PhysicalSortExpr], batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
     let columns = evaluate_expressions_to_arrays(order.iter().map(|key| &key.expr), batch)?;
-    let columns: Vec<ArrayRef> = columns.iter().map(normalize_float_zero).collect();
+    Ok(columns.iter().map(normalize_float_zero).collect())
+}
+
+/// A row's bytes are those of its columns, one after another.
+fn encode(order: &[PhysicalSortExpr], columns: &[ArrayRef]) -> Result<Rows> {
     let fields =
-        order.iter().zip(&columns).map(|(key, c)| SortField::new_with_options(c.data_type().clone(), key.options));
-    Ok(RowConverter::new(fields.collect())?.convert_columns(&columns)?)
+        order.iter().zip(columns).map(|(key, c)| SortField::new_with_options(c.data_type().clone(), key.options));
+    Ok(RowConverter::new(fields.collect())?.convert_columns(columns)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Int64Array, StringViewArray};
+    use arrow::compute::{SortOptions, take};
+    use datafusion::physical_expr::expressions::Column;
+    use itertools::{Itertools, iproduct};
+
+    use super::*;
+
+    #[test]
+    fn a_row_in_a_stretch_goes_to_the_range_that_it_would_go_to_alone() {
+        let names =
+            StringViewArray::from(vec![Some("a rather long name"), None, Some("a rather"), Some("b"), Some("")]);
+        let names = take(&names, &Int64Array::from_iter_values((0..600).map(|row| row / 100 % 5)), None).unwrap();
+        let numbers = Int64Array::from_iter((0..600).map(|row| (row % 9 > 0).then_some(row % 4)));
+        let batch = RecordBatch::try_from_iter([("name", names), ("number", Arc::new(numbers))]).unwrap();
+        assert!(Stretches::find(&batch.columns()[..1]).unwrap().is_some());
+        for (descending, nulls_first, step) in iproduct!([false, true], [false, true], [7, 190]) {
+            let key =
+                |at| PhysicalSortExpr::new(Arc::new(Column::new("", at)), SortOptions { descending, nulls_first });
+            let order = vec![key(0), key(1)];
+            let rows = encode_order(&order, &batch).unwrap();
+            let bounds = rows.iter().map(|row| row.data().to_vec()).sorted().step_by(step).collect();
+            let routing = Routing { keys: Vec::new(), order, placement: Placement::Ranges { bounds } };
+            let (mut together, mut alone) = (Vec::new(), Vec::new());
+            routing.place(&batch, 5, &mut together).unwrap();
+            (0..600).for_each(|row| routing.place(&batch.slice(row, 1), 5 + row, &mut alone).unwrap());
+            assert_eq!(together, alone);
+        }
+    }
 }
