@@ -85,7 +85,11 @@ fn slide<T: Copy>(
         if frame.is_empty() {
             return None;
         }
-        if frame.start > middle || (middle - frame.start) as usize > suffixes.len() || frame.end < end {
+        if frame.start >= end {
+            // Suffixes wait for a frame that overlaps this one, and often none does.
+            suffixes.clear();
+            (middle, end, tail) = (frame.start, frame.start, None);
+        } else if frame.start > middle || (middle - frame.start) as usize > suffixes.len() || frame.end < end {
             suffixes.clear();
             frame.clone().rev().for_each(|row| suffixes.push(merge(item(row), suffixes.last().copied().flatten())));
             (middle, end, tail) = (frame.end, frame.end, None);
