@@ -206,7 +206,7 @@ fn percentile(
         keys,
         &[PhysicalSortExpr::new(Arc::clone(&value), SortOptions { descending, nulls_first: false })],
     );
-    let (count, value) = (spec.column(counter(Arc::clone(&value)), Reducer::Sum), spec.column(value, Reducer::First));
+    let (count, value) = (spec.column(counter(Arc::clone(&value))?, Reducer::Sum), spec.column(value, Reducer::First));
     spec.shape.functions.push(Function::Percentile { value, count, fraction_bits: fraction.to_bits() });
     Ok(spec)
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
-use datafusion::common::ScalarValue;
+use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::{Operator, WindowFrame, WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, IsNotNullExpr, Literal, lit};
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, IsNotNullExpr, Literal, case, lit};
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr};
 use datafusion::physical_plan::WindowExpr;
 use datafusion::physical_plan::windows::WindowUDFExpr;
@@ -38,9 +38,9 @@ pub fn translate(functions: &[Arc<dyn WindowExpr>], input: &Schema) -> Result<Wi
     Ok(spec)
 }
 
-/// One for each value that is not NULL.
-pub fn counter(value: PhysicalExprRef) -> PhysicalExprRef {
-    cast(Arc::new(IsNotNullExpr::new(value)), &DataType::Int64)
+/// One for each value that is not NULL. A cast from the test would take it bit by bit.
+pub fn counter(value: PhysicalExprRef) -> Result<PhysicalExprRef, DataFusionError> {
+    case(None, vec![(Arc::new(IsNotNullExpr::new(value)), lit(1i64))], Some(lit(0i64)))
 }
 
 fn cast(value: PhysicalExprRef, to: &DataType) -> PhysicalExprRef {
@@ -86,21 +86,23 @@ impl Call<'_> {
                 return Some(Function::Reduce { column, frame: [row, row], default });
             }
             "count" if self.arguments.len() == 1 => {
-                let (column, zero) =
-                    (self.spec.column(counter(value?), Reducer::Sum), self.spec.column(lit(0i64), Reducer::First));
+                let (column, zero) = (
+                    self.spec.column(counter(value?).ok()?, Reducer::Sum),
+                    self.spec.column(lit(0i64), Reducer::First),
+                );
                 return Some(Function::Reduce { column, frame: self.frame()?, default: Some(zero) });
             }
             "avg" if self.result == DataType::Float64 => {
                 let sum = self.spec.column(cast(value.clone()?, &self.result), Reducer::Sum);
                 return Some(Function::Average {
                     sum,
-                    count: self.spec.column(counter(value?), Reducer::Sum),
+                    count: self.spec.column(counter(value?).ok()?, Reducer::Sum),
                     frame: self.frame()?,
                 });
             }
             "var" | "var_pop" | "stddev" | "stddev_pop" => {
                 let value = cast(value?, &DataType::Float64);
-                let count = self.spec.column(counter(Arc::clone(&value)), Reducer::Sum);
+                let count = self.spec.column(counter(Arc::clone(&value)).ok()?, Reducer::Sum);
                 let mean = self.spec.column(Arc::clone(&value), Reducer::Mean { count });
                 // Zero, but NaN for an infinity, as in Spark.
                 let alone = Arc::new(BinaryExpr::new(Arc::clone(&value), Operator::Minus, value));

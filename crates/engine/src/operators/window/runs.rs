@@ -63,11 +63,11 @@ impl Runs {
     /// Condenses plain rows, but for `edge` rows at each end.
     pub fn summary(&self, spec: &WindowSpec, edge: usize, piece: u32, schema: &SchemaRef) -> Result<RecordBatch> {
         let count = self.len();
-        let changes = |level: u8| (1..count).filter(move |row| self.begins[*row] >= level);
-        let inner = [PEERS, PARTITION]
-            .into_iter()
-            .flat_map(|level| [changes(level).next(), changes(level).next_back()])
-            .flatten();
+        let outermost = |level: u8| {
+            let mut changes = (1..count).filter(|row| self.begins[*row] >= level);
+            [changes.next(), changes.next_back()]
+        };
+        let inner = [PEERS, PARTITION].into_iter().flat_map(outermost).flatten();
         let cuts = (0..=edge.min(count)).chain(count.saturating_sub(edge)..=count).chain(inner).sorted().dedup();
         let runs: Vec<Span> = cuts.map(|row| row as u32).tuple_windows().map(|(start, end)| start..end).collect();
         let reduced = (0..self.columns.len()).map(|column| reduce(&spec.shape, &self.columns, column, &runs));
