@@ -1,10 +1,12 @@
 """Runs one query on another engine, and prints its rows and seconds as JSON: `peers.py ENGINE DATA QUERY_FILE`."""
 
+import atexit
 import json
 import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 Run = Callable[[str], Iterable[Iterable[object]]]
 
@@ -41,7 +43,17 @@ def spark(data: Path) -> Run:
     from pyspark.sql import SparkSession
 
     builder = SparkSession.builder.config("spark.driver.memory", "12g").config("spark.ui.enabled", "false")
+    builder = builder.config("spark.ui.showConsoleProgress", "false")
     session = builder.config("spark.driver.host", "127.0.0.1").getOrCreate()
+    gateway: Any = session.sparkContext._gateway
+
+    @atexit.register
+    def wait_for_java() -> None:
+        """Counts the JVM's memory, and keeps its clearing up out of the next engine's time."""
+        session.stop()
+        gateway.shutdown()
+        gateway.proc.communicate()
+
     for name, path, is_csv in tables(data):
         frame = (
             session.read.csv(str(path), header=True, inferSchema=True) if is_csv else session.read.parquet(str(path))
