@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow
 import pyarrow.parquet
-from run import run_peer, run_unskew, same_rows
+from engines import run_peer, run_unskew, same_rows
 
 ROWS_PER_FILE = 100
 
@@ -40,7 +40,7 @@ def main() -> None:
     print("| Files | duckdb | unskew |\n|---|---|---|")
     for files in options.files:
         folder = prepare(options.work, files)
-        theirs = [run_peer("duckdb", folder, query) for _ in range(options.runs)]
+        theirs = [run_peer(Path(sys.executable), "duckdb", folder, query) for _ in range(options.runs)]
         ours = [run_unskew(options.binary, folder, query) for _ in range(options.runs)]
         if not same_rows(ours[0].rows, theirs[0].rows):
             sys.exit(f"unskew gave {ours[0].rows}, and DuckDB {theirs[0].rows}")

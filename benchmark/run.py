@@ -1,126 +1,119 @@
-"""Times unskew and its peers on the same files, and checks every answer against the first peer's."""
+"""Times unskew and its peers on the same files, checks every answer against the first peer's, and prints Markdown."""
 
 import argparse
-import csv
 import json
-import math
 import statistics
-import subprocess
 import sys
-import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import data
+from engines import Result, Unanswered, run_peer, run_unskew, same_rows
 from peers import PEERS
+from projection import even_seconds, projected_seconds
+from servers import cluster
+from suites import SUITES, prepare
 
-HERE = Path(__file__).parent
 PROJECTED_SLOTS = 32
+NAMES = {"duckdb": "DuckDB", "datafusion": "DataFusion", "sail": "Sail", "spark": "Spark"}
+# Spark's dialect rounds decimal quotients that these then rank or add up, so only their number of rows is DuckDB's.
+ROUNDED = {("tpcds", "q49"), ("tpcds", "q66")}
+# A slower query is timed once.
+MOST_SECONDS_TO_REPEAT = 1.0
+
+Outcome = Result | Unanswered
 
 
 @dataclass
-class Result:
-    rows: list[list[str]]
-    seconds: float
-    peak_mib: int
+class Column:
+    title: str
+    run: Callable[[Path], Result]
+    is_ours: bool = False
+
+    def best(self, query: Path, runs: int) -> Outcome:
+        try:
+            results = [self.run(query)]
+            while len(results) < runs and results[0].seconds < MOST_SECONDS_TO_REPEAT:
+                results.append(self.run(query))
+        except Unanswered as cause:
+            return cause
+        return min(results, key=lambda result: result.seconds)
 
 
-def launch(command: list[str | Path]) -> tuple[str, float, int]:
-    done = subprocess.run([sys.executable, HERE / "meter.py", *command], stdout=subprocess.PIPE, text=True, check=False)
-    if done.returncode:
-        sys.exit(f"failed: {' '.join(map(str, command))}")
-    output, _, figures = done.stdout.rpartition("\n")
-    seconds, peak = figures.split()
-    return output, float(seconds), int(peak)
+def columns_of(peers: list[str], folder: Path, url: str, options: argparse.Namespace) -> list[Column]:
+    columns = []
+    for peer in peers:
+        python = options.work / "sail-python/bin/python" if peer == "sail" else Path(sys.executable)
+        columns.append(Column(NAMES[peer], partial(run_peer, python, peer, folder, patience=options.patience)))
+    ours = partial(run_unskew, options.binary, folder, patience=options.patience)
+    columns.append(Column("unskew", ours, is_ours=True))
+    columns.append(Column("On two executors", lambda query: ours(query, "--cluster", url), is_ours=True))
+    return columns
 
 
-def run_peer(engine: str, folder: Path, query: Path) -> Result:
-    output, _, peak = launch([sys.executable, HERE / "peers.py", engine, folder, query])
-    return Result(peak_mib=peak, **json.loads(output.splitlines()[-1]))
+def project(folder: Path, query: Path, options: argparse.Namespace) -> str:
+    profile = options.work / "profile.json"
+    run_unskew(options.binary, folder, query, "--conf", f"unskew.slots={PROJECTED_SLOTS}", "--profile", str(profile))
+    stages = json.loads(profile.read_text())["stages"]
+    seconds = projected_seconds(stages, PROJECTED_SLOTS)
+    return f"{seconds:.3f} s, {seconds / even_seconds(stages, PROJECTED_SLOTS):.1f}x even"
 
 
-def run_unskew(binary: Path, folder: Path, query: Path, *flags: str) -> Result:
-    output, seconds, peak = launch([binary, "sql", "--data", folder, "--file", query, "--format", "csv", *flags])
-    return Result(list(csv.reader(output.splitlines()))[1:], seconds, peak)
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def project(binary: Path, folder: Path, query: Path) -> str:
-    """Lays the measured tasks on more slots than this machine has, longest first and stage after stage."""
-    with tempfile.TemporaryDirectory() as scratch:
-        profile = Path(scratch) / "profile.json"
-        run_unskew(binary, folder, query, "--conf", f"unskew.slots={PROJECTED_SLOTS}", "--profile", str(profile))
-        stages = json.loads(profile.read_text())["stages"]
-    projected = even = 0.0
-    for stage in stages:
-        loads = [0.0] * PROJECTED_SLOTS
-        for milliseconds in sorted((task["duration_ms"] for task in stage["tasks"]), reverse=True):
-            loads[loads.index(min(loads))] += milliseconds / 1000
-        projected += max(loads)
-        even += statistics.mean(loads)
-    return f"{projected:.2f} s, {projected / even:.1f}x even"
-
-
-def same_cell(a: str, b: str) -> bool:
-    """Whole numbers must be equal. Engines keep different numbers of decimals when they divide."""
-    try:
-        return a == b or ("." in a + b and math.isclose(float(a), float(b), rel_tol=1e-13, abs_tol=2e-6))
-    except ValueError:
-        return False
-
-
-def same_rows(found: list[list[str]], expected: list[list[str]]) -> bool:
-    pairs = zip(sorted(found), sorted(expected), strict=False)
-    return len(found) == len(expected) and all(len(a) == len(b) and all(map(same_cell, a, b)) for a, b in pairs)
-
-
-def prepare(options: argparse.Namespace) -> Path:
-    folder: Path = options.work / f"{options.suite}-{options.scale}-{options.hot}-{options.seed}"
-    if not folder.exists():
-        with tempfile.TemporaryDirectory(dir=options.work) as scratch:
-            staged = Path(scratch) / "data"
-            if options.suite == "tpch":
-                generator = Path(sys.executable).parent / "tpchgen-cli"
-                launch([generator, "parquet", "--scale-factor", str(options.scale), "--output-dir", staged])
-            elif options.suite == "cost":
-                data.make_costs(staged, options.scale, options.hot, options.seed)
-            else:
-                data.make(staged, options.scale, options.hot, options.seed)
-            staged.rename(folder)
-    return folder
+def run_suite(name: str, url: str, options: argparse.Namespace) -> bool:
+    """Says whether unskew gave every answer right."""
+    suite = SUITES[name]
+    scale = options.scale or suite.scale
+    folder, queries = prepare(name, options.work, scale, options.hot, options.seed)
+    columns = columns_of(options.peers or suite.peers, folder, url, options)
+    print(f"\n### {suite.title}, at scale {scale:g}\n")
+    print_row("Query", *(column.title for column in columns), f"On {PROJECTED_SLOTS} slots, projected")
+    print_row(*["---"] * (len(columns) + 2))
+    complete, all_right = [], True
+    for query in queries:
+        outcomes = [column.best(query, options.runs) for column in columns]
+        answers = [outcome for outcome in outcomes if isinstance(outcome, Result)]
+        cells = []
+        for column, outcome in zip(columns, outcomes, strict=True):
+            if isinstance(outcome, Unanswered):
+                cells.append(str(outcome))
+                all_right &= not column.is_ours
+                continue
+            is_rounded = (name, query.stem) in ROUNDED
+            is_right = (
+                len(outcome.rows) == len(answers[0].rows) if is_rounded else same_rows(outcome.rows, answers[0].rows)
+            )
+            memory = "" if column is columns[-1] else f", {outcome.peak_mib} MiB"
+            cells.append(f"{outcome.seconds:.2f} s{memory}" if is_right else "other rows")
+            all_right &= is_right or not column.is_ours
+        print_row(query.stem, *cells, project(folder, query, options) if isinstance(outcomes[-2], Result) else "")
+        if len(answers) == len(columns):
+            complete.append([answer.seconds for answer in answers])
+    means = (f"**{statistics.geometric_mean(times):.3f} s**" for times in zip(*complete, strict=True))
+    print_row(f"Geometric mean of the {len(complete)} that all answer", *means, "")
+    return all_right
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True, help="where the data is kept")
-    parser.add_argument("--suite", choices=["skew", "cost", "tpch"], default="skew")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["duckdb", "datafusion"], help="spark needs Java")
-    parser.add_argument("--scale", type=float, default=1.0, help="1 is 20 million transactions")
+    parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--peers", nargs="+", choices=PEERS, help="each suite has its own; spark needs Java")
+    parser.add_argument("--scale", type=float, help="1 is 20 million transactions; the default is 1, and 2 for TPC-DS")
     parser.add_argument("--hot", type=float, default=1.0, help="multiplies the hot keys' share; 0 is even data")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--runs", type=int, default=1, help="take the fastest of this many")
+    parser.add_argument("--runs", type=int, default=2, help="of a query under a second, take the fastest of this many")
+    parser.add_argument("--patience", type=float, default=30, help="the seconds after which a run is given up")
     options = parser.parse_args()
 
-    folder, engines = prepare(options), [*options.peers, "unskew"]
-    suites = {"skew": HERE / "queries", "cost": HERE / "queries/cost", "tpch": options.work / "tpch-queries"}
-    queries = sorted(suites[options.suite].glob("*.sql"))
-    print(f"| Query | {' | '.join(engines)} | unskew on {PROJECTED_SLOTS} slots, projected |")
-    print("|---" * (len(engines) + 2) + "|")
-    table, all_right = [], True
-    for query in queries:
-        rounds = [
-            [*(run_peer(peer, folder, query) for peer in options.peers), run_unskew(options.binary, folder, query)]
-            for _ in range(options.runs)
-        ]
-        best = [min(results, key=lambda result: result.seconds) for results in zip(*rounds, strict=True)]
-        right = [same_rows(result.rows, best[0].rows) for result in best]
-        cells = [f"{r.seconds:.2f} s, {r.peak_mib} MiB" if ok else "WRONG" for r, ok in zip(best, right, strict=True)]
-        print(f"| {query.stem} | {' | '.join(cells)} | {project(options.binary, folder, query)} |", flush=True)
-        table.append([result.seconds for result in best])
-        all_right &= all(right)
-    means = (f"{statistics.geometric_mean(column):.2f} s" for column in zip(*table, strict=True))
-    print(f"| geometric mean | {' | '.join(means)} | |")
-    sys.exit(0 if all_right else 1)
+    with cluster(options.binary, options.work, 2) as (url, _):
+        verdicts = [run_suite(name, url, options) for name in options.suite]
+    sys.exit(0 if all(verdicts) else 1)
 
 
 if __name__ == "__main__":

@@ -3,23 +3,19 @@
 import argparse
 import json
 import signal
-import socket
-import subprocess
 import sys
-import tempfile
 import threading
 import time
-import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
-from run import HERE, Result, prepare, run_unskew, same_rows
+from engines import HERE, Result, run_unskew, same_rows
+from servers import Process, cluster
+from suites import prepare
 
 MOST_EXTRA_SECONDS = 15
 THROTTLE_SECONDS = 1.0
 
-Process = subprocess.Popen[bytes]
 # Strikes an executor, and keeps at it until the event is set.
 Fault = Callable[[Process, threading.Event], None]
 
@@ -41,54 +37,6 @@ def kill(executor: Process, _: threading.Event) -> None:
 
 
 FAULTS: dict[str, Fault] = {"frozen": freeze, "at 1% of its speed": throttle, "killed": kill}
-
-
-def free_address() -> str:
-    """An executor also needs the next port."""
-    while True:
-        with socket.create_server(("127.0.0.1", 0)) as first:
-            port = first.getsockname()[1]
-            try:
-                socket.create_server(("127.0.0.1", port + 1)).close()
-            except (OSError, OverflowError):
-                continue
-            return f"127.0.0.1:{port}"
-
-
-def wait_for_executors(url: str, count: int) -> None:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for _ in range(300):
-        time.sleep(0.1)
-        try:
-            with direct.open(f"{url}/api/executors") as answer:
-                if len(json.load(answer)) == count:
-                    return
-        except OSError:
-            continue
-    sys.exit("the cluster did not start")
-
-
-@contextmanager
-def cluster(binary: Path, work: Path, size: int) -> Iterator[tuple[str, Process]]:
-    """Gives the scheduler's URL and the last executor."""
-    with ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=work))
-
-        def start(*arguments: str) -> Process:
-            process = stack.enter_context(subprocess.Popen([binary, *arguments], stderr=subprocess.DEVNULL))
-            stack.callback(process.kill)
-            return process
-
-        address = free_address()
-        url = f"http://{address}"
-        start("scheduler", "--bind", address)
-        for count in range(size):
-            wait_for_executors(url, count)
-            executor = start(
-                "executor", "--scheduler", url, "--bind", free_address(), "--slots=1", "--work-dir", scratch
-            )
-        wait_for_executors(url, size)
-        yield url, executor
 
 
 def run_with_fault(options: argparse.Namespace, folder: Path, fault: Fault, delay: float) -> tuple[Result, int]:
@@ -113,11 +61,10 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True, help="where the data is kept")
     parser.add_argument("--query", type=Path, default=HERE / "queries" / "hot_join.sql")
     parser.add_argument("--scale", type=float, default=1.0, help="1 is 20 million transactions")
-    parser.set_defaults(suite="skew", hot=1.0, seed=0)
     options = parser.parse_args()
 
     options.work.mkdir(parents=True, exist_ok=True)
-    folder = prepare(options)
+    folder, _ = prepare("skew", options.work, options.scale, hot=1.0, seed=0)
     with cluster(options.binary, options.work, 1) as (url, _):
         alone = run_unskew(options.binary, folder, options.query, "--cluster", url)
     print("| The second executor is | From | Time | Against the first alone | Tasks run again |\n|---|---|---|---|---|")

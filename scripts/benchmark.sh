@@ -5,13 +5,18 @@ cd "$(dirname "$0")/.."
 
 target=${CARGO_TARGET_DIR:-target}
 work=$target/benchmark
-cargo build --release --locked
-python3 -m venv "$work/python"
-"$work/python/bin/pip" install --quiet --requirement benchmark/requirements.txt
+cargo build --release --locked --bin unskew --example tpch_queries
+
+environment() {
+  python3 -m venv "$work/$1"
+  "$work/$1/bin/pip" install --quiet "${@:2}"
+}
+environment python --requirement benchmark/requirements.txt
+# Sail needs an older PySpark, and TPC-DS's generator an older DuckDB.
+environment sail-python pysail==0.7.2 pyspark-client==4.2.0
+environment tpcds-python duckdb==2.0.0 duckdb-extension-tpcds==2.0.0
 if [[ $* == *spark* ]]; then
   "$work/python/bin/pip" install --quiet pyspark==4.3.0
 fi
-if [[ $* == *tpch* ]]; then
-  cargo run --quiet --locked --example tpch_queries -- "$work/tpch-queries"
-fi
+"$target/release/examples/tpch_queries" "$work/tpch-queries"
 "$work/python/bin/python" benchmark/run.py --binary "$target/release/unskew" --work "$work" "$@"
