@@ -3,6 +3,7 @@
 //! A scalar subquery runs first and becomes a literal, which can prune files. A shared plan runs first and becomes a
 //! table. A recursion is a loop of such tables. Each plan is lowered only when the results that it reads are known.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -24,8 +25,8 @@ use crate::tree::{Node, Output, Recursion, StepId};
 /// Runs the plans that a result waits for.
 #[async_trait]
 pub trait Executor: Sync {
-    /// For a plan that has at most two rows.
-    async fn collect(&self, draft: Draft) -> Result<Vec<RecordBatch>>;
+    /// For plans that have at most two rows each. They may run at the same time.
+    async fn collect(&self, drafts: Vec<Draft>) -> Result<Vec<Vec<RecordBatch>>>;
 
     /// Keeps the rows, for any number of later plans to read.
     async fn store(&self, draft: Draft) -> Result<Stored>;
@@ -39,6 +40,8 @@ pub struct Stored {
 pub struct Program {
     /// Each reads only those before it.
     steps: Vec<(StepId, Demand)>,
+    /// For each step, those that it reads.
+    reads: HashMap<StepId, Vec<StepId>>,
     result: Output,
     sharing: Arc<Sharing>,
 }
@@ -62,20 +65,23 @@ impl Program {
     pub(crate) fn new(result: Output) -> Result<Self> {
         let sharing = Arc::new(Sharing::of(&result.plan));
         let mut steps = Vec::new();
+        let mut reads = HashMap::new();
         if sharing.has_steps() {
             // A step is looked at after all that read it, which have said by then which of its columns they need.
             let results = Results::default();
             let mut lowering = Lowering::new(&sharing, &results);
             lowering.output(&result)?;
             while let Some((id, demand)) = lowering.demands.pop_last() {
+                lowering.steps_read.clear();
                 for rows in demand.plans() {
                     lowering.output(&rows)?;
                 }
+                reads.insert(id, lowering.steps_read.clone());
                 steps.push((id, demand));
             }
             steps.reverse();
         }
-        Ok(Self { steps, result, sharing })
+        Ok(Self { steps, reads, result, sharing })
     }
 
     /// Every plan, with placeholders for the results of others. The last is the result's.
@@ -89,13 +95,8 @@ impl Program {
         let mut results = Results::default();
         for (id, demand) in &self.steps {
             match demand {
-                Demand::Value(rows, position) => {
-                    let two_rows = Output { plan: rows.plan.clone().limit(0, Some(2)), values: rows.values.clone() };
-                    let batches = executor.collect(self.draft(two_rows, &results)).await?;
-                    results
-                        .values
-                        .insert(*id, only_value(&batches, &rows.values[0]).map_err(|error| error.at(position))?);
-                }
+                Demand::Value(..) if results.values.contains_key(id) => {}
+                Demand::Value(..) => self.find_values(&mut results, executor).await?,
                 Demand::Table(rows) => {
                     let stored = executor.store(self.draft(rows.clone(), &results)).await?;
                     results.tables.insert(*id, Table { columns: rows.values.clone(), parts: vec![stored.table] });
@@ -109,6 +110,24 @@ impl Program {
             }
         }
         Ok(self.draft(self.result.clone(), &results))
+    }
+
+    /// Runs all scalar subqueries together that wait for nothing more.
+    async fn find_values(&self, results: &mut Results, executor: &dyn Executor) -> Result<()> {
+        let has_run = |id: &StepId| results.values.contains_key(id) || results.tables.contains_key(id);
+        let mut ready = Vec::new();
+        let mut drafts = Vec::new();
+        for (id, demand) in self.steps.iter().filter(|(id, _)| !has_run(id) && self.reads[id].iter().all(has_run)) {
+            let Demand::Value(rows, position) = demand else { continue };
+            drafts.push(
+                self.draft(Output { plan: rows.plan.clone().limit(0, Some(2)), values: rows.values.clone() }, results),
+            );
+            ready.push((*id, &rows.values[0], position));
+        }
+        for ((id, column, position), batches) in ready.into_iter().zip(executor.collect(drafts).await?) {
+            results.values.insert(id, only_value(&batches, column).map_err(|error| error.at(position))?);
+        }
+        Ok(())
     }
 
     /// The rows of each round.

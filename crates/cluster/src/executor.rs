@@ -28,6 +28,7 @@ use unskew_tables::{StoreSettings, Stores};
 use crate::codec::{self, Functions};
 use crate::fetch::{Fetcher, file_path};
 use crate::read_ahead::ReadAhead;
+use crate::tables::{Shelf, Tables};
 use crate::wire::{JobId, Lost, Outcome, to_json, wrap_error};
 
 const MAX_LOAD_BYTES: u64 = 32 << 20;
@@ -44,6 +45,7 @@ pub struct Engine {
     pub sessions: Arc<Mutex<HashMap<StoreSettings, Arc<SessionState>>>>,
     /// Numbers the files, so that no two attempts share one.
     pub files: Arc<AtomicU64>,
+    pub shelf: Arc<Shelf>,
 }
 
 impl Engine {
@@ -122,17 +124,19 @@ impl QueryStageExecutor for Attempt {
 impl Attempt {
     /// Gives the offset and length of the [`Outcome`]. The file gets its name last, so a cancelled task leaves nothing.
     async fn run(self, task: Vec<u8>) -> Result<(u64, u64)> {
-        let Engine { resources, fetcher, functions, .. } = &self.engine;
+        let Engine { resources, fetcher, functions, shelf, .. } = &self.engine;
         // An executor's blocks are on disk, which leaves their part of the memory to those fetched ahead.
         let load_bytes = (resources.block_memory() / resources.threads as u64 / 4).min(MAX_LOAD_BYTES);
         let ahead = ReadAhead::new(Arc::clone(fetcher), load_bytes);
-        let (task, stores) = codec::decode(&task, ahead, functions)?;
+        let tables = Tables::new(shelf);
+        let (task, stores) = codec::decode(&task, ahead, Arc::clone(&tables), functions)?;
         let state = self.engine.session(&stores);
         let in_work_dir =
             |error| exec_datafusion_err!("an executor cannot write to {}: {error}", resources.scratch.path().display());
         let staged = NamedTempFile::new_in(resources.scratch.path()).map_err(in_work_dir)?;
         let mut blocks = BlockFile::new(Fingerprinted { file: staged.reopen()?, hasher: DefaultHasher::new() });
         let ran = task.run(&state, resources.task_memory(), &mut blocks).await;
+        tables.keep(resources.threads + 1);
         let (mut written, index) = blocks.finish()?;
         let offset = index.end().1;
         let outcome = to_json(&match ran {

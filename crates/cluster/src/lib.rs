@@ -14,6 +14,7 @@ mod pulse;
 mod read_ahead;
 mod scheduler;
 mod servers;
+mod tables;
 mod wire;
 
 pub use codec::Functions;

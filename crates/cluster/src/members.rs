@@ -20,6 +20,7 @@ const POLL: Duration = Duration::from_millis(100);
 
 pub struct Capacity {
     pub slots: usize,
+    pub executors: usize,
     pub task_memory: u64,
 }
 
@@ -82,7 +83,7 @@ impl Members {
     }
 
     pub async fn capacity(&self) -> Result<Capacity> {
-        let mut capacity = Capacity { slots: 0, task_memory: u64::MAX };
+        let mut capacity = Capacity { slots: 0, executors: 0, task_memory: u64::MAX };
         for Executor { id, host, port, specification } in self.at_least_one().await?.iter() {
             match Identity::of(id) {
                 Some(identity) if identity.version == VERSION => {
@@ -96,6 +97,7 @@ impl Members {
                 }
             }
             capacity.slots += specification.vcores;
+            capacity.executors += 1;
         }
         Ok(capacity)
     }

@@ -1,7 +1,7 @@
-//! Fetches the blocks that a task is about to read in few, long ranges.
+//! Fetches the blocks that a task is about to read, with one request for each executor.
 //!
-//! Ballista opens the file and allocates 8 MiB for every range, however short. A task's pieces read neighbouring
-//! buckets one after another, so their blocks lie side by side in each chunk and can be asked for as one range.
+//! A task's pieces read neighbouring buckets one after another, so their blocks lie side by side in each chunk and can be
+//! asked for as one range.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -17,10 +17,10 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use unskew_engine::shuffle::{Blocks, Extent};
 
-use crate::fetch::Fetcher;
+use crate::fetch::{Fetcher, Wanted};
 use crate::wire::Folder;
 
-const FILES_AT_ONCE: usize = 8;
+const EXECUTORS_AT_ONCE: usize = 8;
 
 /// One task's reads from other executors, in the order of its plan, cut into loads of a bounded size.
 #[derive(Debug)]
@@ -77,6 +77,11 @@ impl ReadAhead {
         Arc::new(Expected { ahead: Arc::clone(self), load, folder: Arc::clone(folder), file, extent })
     }
 
+    /// The reads that follow are not fetched with those so far.
+    pub fn end_load(&self) {
+        self.loads.lock().push(Load::default());
+    }
+
     /// Gives nothing once a later load has begun.
     async fn loaded(&self, number: usize) -> Result<Option<Arc<Loaded>>> {
         let loading = {
@@ -94,19 +99,27 @@ impl ReadAhead {
 
 impl Load {
     async fn fetch(self, fetcher: Arc<Fetcher>) -> SharedResult<Arc<Loaded>> {
-        let files = stream::iter(self.files).map(|(file, (folder, ranges))| {
-            let (fetcher, ranges) = (Arc::clone(&fetcher), joined(ranges));
+        let files = self.files.into_iter().map(|(file, (folder, ranges))| (file, folder, joined(ranges)));
+        let by_executor = files.into_group_map_by(|(_, folder, _)| folder.executor.clone());
+        let fetches = stream::iter(by_executor.into_values()).map(|files| {
+            let fetcher = Arc::clone(&fetcher);
             async move {
-                let mut rest = fetcher.bytes(&folder, file.1, &ranges).await?;
-                let cut = |range: Range<u64>| {
+                let wanted = files
+                    .iter()
+                    .map(|(file, folder, ranges)| Wanted::new(folder, file.1, ranges.clone()))
+                    .collect_vec();
+                let mut rest = fetcher.bytes(&files[0].1, &wanted).await?;
+                let mut cut = |range: Range<u64>| {
                     let own = rest.clone();
                     rest.advance((range.end - range.start) as usize);
                     (range.start, own)
                 };
-                Result::<_>::Ok((file, ranges.into_iter().map(cut).collect()))
+                let loaded =
+                    files.into_iter().map(|(file, _, ranges)| (file, ranges.into_iter().map(&mut cut).collect()));
+                Result::<Loaded>::Ok(loaded.collect())
             }
         });
-        Ok(Arc::new(files.buffer_unordered(FILES_AT_ONCE).try_collect().await?))
+        Ok(Arc::new(fetches.buffer_unordered(EXECUTORS_AT_ONCE).try_concat().await?))
     }
 }
 
@@ -142,7 +155,7 @@ impl Blocks for Expected {
                 // A copy, because rows that an operator keeps would hold the whole load, and be charged for it.
                 Buffer::from(&bytes[(wanted.start - start) as usize..(wanted.end - start) as usize])
             }
-            None => self.ahead.fetcher.bytes(&self.folder, self.file.1, std::slice::from_ref(wanted)).await?,
+            None => self.ahead.fetcher.range(&self.folder, self.file.1, wanted.clone()).await?,
         })
     }
 

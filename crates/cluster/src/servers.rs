@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use arrow_flight::flight_service_server::FlightServiceServer;
 use ballista_core::error::BallistaError;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{ExecutorStatus, HeartBeatParams, executor_status};
@@ -13,7 +12,6 @@ use ballista_core::utils::create_grpc_server;
 use ballista_executor::ArrowFlightServerProvider;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process, structure_executor_metadata};
 use ballista_executor::executor_server::TERMINATING;
-use ballista_executor::flight_service::BallistaFlightService;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
@@ -28,7 +26,7 @@ use crate::executor::Engine;
 use crate::fetch::{Fetcher, channel};
 use crate::members::Members;
 use crate::wire::{Identity, LAUNCH_BYTES, NEVER_SECONDS};
-use crate::{pulse, scheduler};
+use crate::{fetch, pulse, scheduler};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// Files that outlived both their driver and their scheduler are deleted after this long.
@@ -90,7 +88,14 @@ pub async fn run_executor(
     let fetcher = Fetcher::new(Some((executor_id.clone(), work_dir.clone())), Members::new(&url).map_err(error_of)?);
     let registered = Arc::new(Notify::new());
     let vcores = resources.threads;
-    let engine = Engine { resources, fetcher, functions, sessions: Arc::default(), files: Arc::default() };
+    let engine = Engine {
+        resources,
+        fetcher,
+        functions,
+        sessions: Arc::default(),
+        files: Arc::default(),
+        shelf: Arc::default(),
+    };
     let config = Arc::new(ExecutorProcessConfig {
         override_arrow_flight_service: Some(blocks_and_pulse(executor_id.clone(), Arc::clone(&registered))),
         executor_id,
@@ -116,12 +121,11 @@ pub async fn run_executor(
     start_executor_process(config).await.map_err(|error| FAILURE.error(format!("the executor stopped: {error}")))
 }
 
-/// Ballista's block transport, with the pulse on the same port. Ballista starts it once the executor has registered.
+/// Serves blocks and the pulse on one port. Ballista starts it once the executor has registered.
 fn blocks_and_pulse(id: String, registered: Arc<Notify>) -> Arc<ArrowFlightServerProvider> {
     Arc::new(move |work_dir, address, mut shutdown, config| {
         registered.notify_one();
-        let blocks = FlightServiceServer::new(BallistaFlightService::new(work_dir));
-        let routes = Routes::from(pulse::route(id.clone())).add_service(blocks);
+        let routes = Routes::from(pulse::route(id.clone()).merge(fetch::route(work_dir.into())));
         let server = create_grpc_server(&config).accept_http1(true).add_routes(routes);
         tokio::spawn(
             async move { server.serve_with_shutdown(address, shutdown.recv()).await.map_err(BallistaError::from) },

@@ -97,9 +97,13 @@ pub struct JobId {
 impl JobId {
     /// The name of the folder in which a job keeps its file.
     pub fn folder_of(written: &str) -> Option<&str> {
-        let is_plain = written.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
-        written.rsplit_once('-').map(|(wave, _)| wave).filter(|_| is_plain)
+        written.rsplit_once('-').map(|(wave, _)| wave).filter(|_| is_plain_name(written))
     }
+}
+
+/// Whether a name from another process is safe in a path.
+pub fn is_plain_name(name: &str) -> bool {
+    name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
 }
 
 impl Display for WaveId {

@@ -22,7 +22,7 @@ pub struct Profile {
     pub slots: usize,
     /// The known settings that were set.
     pub settings: BTreeMap<String, String>,
-    /// In the order in which they ran.
+    /// In the order in which they started.
     pub stages: Vec<Stage>,
 }
 
@@ -33,6 +33,9 @@ pub struct Stage {
     pub id: u32,
     /// The main operators, first to last.
     pub name: String,
+    /// The ids of the stages that it waited for. Stages that do not wait for each other run together.
+    #[serde(default)]
+    pub inputs: Vec<u32>,
     pub tasks: Vec<Task>,
     /// The rows in each partition of the stage's input as it was shuffled, before any was split or merged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -47,6 +47,9 @@ pub trait Runner: Send + Sync {
     /// How many tasks can run at once.
     fn slots(&self) -> usize;
 
+    /// How many processes run tasks, unless this one does.
+    fn executors(&self) -> Option<usize>;
+
     /// What one task's operators may hold.
     fn task_memory(&self) -> u64;
 

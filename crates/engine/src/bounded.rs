@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
-use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use unskew_core::rules::Size;
@@ -15,7 +12,8 @@ use unskew_tables::{ScanExec, Split};
 
 use crate::Plan;
 use crate::operators::{
-    BATCH_BYTES, MAX_SLICE_ROWS, PacedExec, SequenceExec, least_row_bytes, may_grow, rows_in_batch,
+    BATCH_BYTES, CompactExec, MAX_SLICE_ROWS, PacedExec, SequenceExec, as_join, least_row_bytes, may_grow,
+    rows_in_batch,
 };
 use crate::shuffle::ShuffleReadExec;
 
@@ -25,9 +23,8 @@ pub fn paced(plan: Plan) -> Result<Plan> {
         if node.is::<SequenceExec>() {
             return Ok(Transformed::new(node, false, TreeNodeRecursion::Jump));
         }
-        // A top-N is charged for all that each batch keeps alive, so many thin slices of one page would exhaust its memory.
         if node.is::<SortExec>() && node.fetch().is_some() {
-            let gathering = Arc::new(FilterExec::try_new(lit(true), Arc::clone(node.children()[0]))?);
+            let gathering = Arc::new(CompactExec::new(Arc::clone(node.children()[0])));
             return Ok(Transformed::yes(replace_children_if_necessary(node, vec![gathering])?));
         }
         Ok(PacedExec::replacing(&node)?.map_or(Transformed::no(node), Transformed::yes))
@@ -45,7 +42,7 @@ pub fn batch_rows(plan: &Plan) -> Result<usize> {
 /// A guess at the bytes of a node's rows.
 fn row_width(node: &Plan, widest_gathered: &mut u64) -> Result<u64> {
     let average = |size: Size| size.bytes / size.rows.max(1);
-    let is_join = node.is::<HashJoinExec>() || node.is::<NestedLoopJoinExec>();
+    let is_join = as_join(node).is_some();
     let inputs = node.children().into_iter().map(|input| row_width(input, widest_gathered));
     let inputs = inputs.collect::<Result<Vec<_>>>()?.into_iter();
     let of_inputs = if is_join { inputs.sum() } else { inputs.max().unwrap_or(0) };

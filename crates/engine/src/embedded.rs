@@ -71,6 +71,10 @@ impl Runner for EmbeddedRunner {
         self.backend.resources.threads
     }
 
+    fn executors(&self) -> Option<usize> {
+        None
+    }
+
     fn task_memory(&self) -> u64 {
         self.backend.resources.task_memory()
     }

@@ -16,11 +16,18 @@ const MAX_LABEL: usize = 160;
 pub struct Outline {
     pub label: String,
     pub inputs: Vec<Outline>,
+    /// The stage of this query whose output the node is.
+    pub stage: Option<u32>,
 }
 
 impl Outline {
     pub fn new(label: impl Into<String>, inputs: Vec<Outline>) -> Self {
-        Self { label: label.into(), inputs }
+        Self { label: label.into(), inputs, stage: None }
+    }
+
+    /// The stages whose output is read directly.
+    pub fn stages_read(&self) -> Vec<u32> {
+        self.stage.map_or_else(|| self.inputs.iter().flat_map(Outline::stages_read).collect(), |stage| vec![stage])
     }
 
     pub fn render(&self) -> String {

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::common::DataFusionError;
 use datafusion::execution::SessionState;
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use unskew_binder::{Bound, Draft, Executor, Stored};
 use unskew_engine::backend::Diverged;
 use unskew_engine::{Driver, Fragment, error_of};
@@ -32,7 +32,7 @@ impl Run {
     pub async fn last_stage(&self, rows: &Bound) -> Result<Fragment> {
         let rows = rows.clone();
         let program = on_large_stack(move || rows.program()).await?;
-        self.distribute(program.prepare(self).await?).await
+        self.distribute(&self.driver, program.prepare(self).await?).await
     }
 
     pub async fn store_rows(&self, rows: Fragment) -> Result<Stored> {
@@ -53,20 +53,26 @@ impl Run {
         error_of(error)
     }
 
-    async fn distribute(&self, draft: Draft) -> Result<Fragment> {
+    async fn distribute(&self, driver: &Driver, draft: Draft) -> Result<Fragment> {
         let plan = physical_plan(&self.state, draft).await?;
-        self.driver.distribute(&plan).await.map_err(|error| self.failure(error))
+        driver.prepare(plan).await.map_err(|error| self.failure(error))
     }
 }
 
 #[async_trait]
 impl Executor for Run {
-    async fn collect(&self, draft: Draft) -> Result<Vec<RecordBatch>> {
-        let rows = self.driver.stream(self.distribute(draft).await?);
-        rows.try_collect().await.map_err(|error| self.failure(error))
+    async fn collect(&self, drafts: Vec<Draft>) -> Result<Vec<Vec<RecordBatch>>> {
+        let collect = |driver: Driver, draft| {
+            async move {
+                let rows = driver.stream(self.distribute(&driver, draft).await?);
+                rows.try_collect().await.map_err(|error| self.failure(error))
+            }
+            .boxed()
+        };
+        self.driver.together(drafts, collect).await
     }
 
     async fn store(&self, draft: Draft) -> Result<Stored> {
-        self.store_rows(self.distribute(draft).await?).await
+        self.store_rows(self.distribute(&self.driver, draft).await?).await
     }
 }

@@ -260,7 +260,8 @@ impl Query {
         let runner = self.backend.begin(Arc::clone(&self.state), Arc::clone(&self.record)).await.map_err(error_of)?;
         let tuning = self.context.settings.tuning(runner.slots());
         self.record.restart(tuning.slots);
-        Ok(Run::new(Driver { runner, tuning, record: Arc::clone(&self.record) }, Arc::clone(&self.state)))
+        let driver = Driver::new(runner, tuning, Arc::clone(&self.record), Arc::clone(&self.context.stores));
+        Ok(Run::new(driver, Arc::clone(&self.state)))
     }
 }
 

@@ -31,7 +31,10 @@ pub use location::{read_file, write_file};
 pub use operator::single_partition;
 pub use options::Options;
 pub use parquet::check_readable;
-pub use scan::{CutExec, NarrowStructs, ParseExec, ScanCounters, ScanExec, Split, decode_scan, encode_scan};
+pub use scan::{
+    ColumnGuess, CutExec, KeyCollector, KeySet, NarrowStructs, Narrowing, NumberedBatches, NumberedRows, ParseExec,
+    ScanCounters, ScanExec, SeenKeys, Split, decode_scan, encode_scan, key_hashes, only_compares, whole_numbers,
+};
 pub use scratch::Scratch;
 pub use source::Source;
 pub use stores::{StoreSettings, Stores};

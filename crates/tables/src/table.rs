@@ -231,7 +231,9 @@ impl FileTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let stored = Arc::new(Schema::new(stored_columns(&schema, &self.listing)));
         let filter = filter_on(state, filters, &stored)?;
-        let reader = Reader { decoder: self.contents.decoder(), schema, stored, filter };
+        let table = Arc::as_ptr(&self.listing).addr();
+        let reader =
+            Reader { table, decoder: self.contents.decoder(), schema, stored, filter, key_filters: Vec::new() };
 
         let partitions = &self.listing.partitions;
         let chosen = partitions.prune(state, filters)?;

@@ -33,6 +33,8 @@ pub struct Lowering<'a> {
     results: &'a Results,
     /// The steps that the plans so far wait for.
     pub demands: BTreeMap<StepId, Demand>,
+    /// Those of them that were met since this was last cleared.
+    pub steps_read: Vec<StepId>,
     names: HashMap<Column, String>,
 }
 
@@ -44,7 +46,7 @@ struct Lowered {
 
 impl<'a> Lowering<'a> {
     pub fn new(sharing: &'a Sharing, results: &'a Results) -> Self {
-        Self { sharing, results, demands: BTreeMap::new(), names: HashMap::new() }
+        Self { sharing, results, demands: BTreeMap::new(), steps_read: Vec::new(), names: HashMap::new() }
     }
 
     pub fn output(&mut self, rows: &Output) -> Result<LogicalPlan> {

@@ -85,7 +85,16 @@ impl Sharing {
         let traits = shared.rows.plan.traits;
         self.used_again.contains(&shared.id)
             && !traits.is_recursive
-            && (shared.must_agree || traits.size > MAX_COPIED_NODES)
+            && (shared.must_agree || traits.size > MAX_COPIED_NODES || is_total(&shared.rows.plan))
+    }
+}
+
+/// Whether a plan is an aggregate of all its rows, beneath which no filter could move.
+fn is_total(plan: &Plan) -> bool {
+    match plan.node() {
+        Node::Compute(input, _) | Node::Select(input, _) => is_total(input),
+        Node::Aggregate { keys, .. } => keys.is_empty(),
+        _ => false,
     }
 }
 
@@ -97,6 +106,7 @@ impl Lowering<'_> {
         if let Some(value) = self.results.values.get(&subquery.id) {
             return Ok(lit(value.clone()));
         }
+        self.steps_read.push(subquery.id);
         self.demands.insert(subquery.id, Demand::Value(subquery.rows.clone(), subquery.position.clone()));
         // Volatile, so that the optimizer draws no conclusion from it.
         let unknown = Arc::new(|_: &[df::ColumnarValue]| internal_err!("a subquery has not run"));
@@ -111,6 +121,7 @@ impl Lowering<'_> {
         if let Some(table) = self.results.tables.get(&shared.id) {
             return self.read("shared", table, needed);
         }
+        self.steps_read.push(shared.id);
         let wanted = shared.rows.values.iter().filter(|value| value.as_column().is_some_and(|it| needed.contains(it)));
         let wanted = wanted.unique().cloned().collect_vec();
         let nothing = || Demand::Table(Output { plan: shared.rows.plan.clone(), values: Vec::new() });
@@ -124,6 +135,7 @@ impl Lowering<'_> {
         if let Some(table) = self.results.tables.get(&recursion.id) {
             return self.read("recursion", table, needed);
         }
+        self.steps_read.push(recursion.id);
         self.demands.insert(recursion.id, Demand::Recursion { plan: plan.clone(), rows_wanted: None });
         self.read("recursion", &placeholder(recursion.columns.clone()), needed)
     }

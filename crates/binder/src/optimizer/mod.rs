@@ -3,6 +3,7 @@
 //! On upgrading DataFusion, check which fences are still needed: `tests/connect/queries.txt` has a query for each.
 
 mod barrier;
+mod extremes;
 mod fences;
 mod filters;
 mod guards;
@@ -34,7 +35,7 @@ pub fn optimize(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Logic
     let plan = Optimizer::with_rules(rules()).optimize(plan, config, |_, _| {})?;
     // The joins are settled, so each can take its `<=>` as a key.
     let finish = Optimizer::with_rules(vec![Arc::new(REMOVE_BARRIERS), Arc::new(ExtractEquijoinPredicate::new())]);
-    guards::guard(finish.optimize(plan, config, |_, _| {})?)
+    guards::guard(extremes::compare_with_extremes(finish.optimize(plan, config, |_, _| {})?)?)
 }
 
 fn rules() -> Vec<Rule> {

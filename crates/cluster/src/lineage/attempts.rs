@@ -125,7 +125,7 @@ impl Lineage {
         let folder = wave.folder(executor.id, executor.host, executor.port as u16, id.stage_id as usize);
         let finished = Instant::now();
         let trailer = counts.num_bytes as u64..(counts.num_bytes + counts.num_rows) as u64;
-        let fetched = self.fetcher.bytes(&folder, file, &[trailer]).await;
+        let fetched = self.fetcher.range(&folder, file, trailer).await;
         match fetched.and_then(|bytes| from_json(&bytes)) {
             Ok(Outcome::Done { mut report, index, fingerprint }) => {
                 // Ballista launches a task again by itself when the executor does not take it.

@@ -89,6 +89,10 @@ impl Runner for ClusterRunner {
         self.query.capacity.slots
     }
 
+    fn executors(&self) -> Option<usize> {
+        Some(self.query.capacity.executors)
+    }
+
     fn task_memory(&self) -> u64 {
         self.query.capacity.task_memory
     }
@@ -251,7 +255,7 @@ impl Blocks for Stored {
         loop {
             let (place, asked) = (Arc::clone(&self.place.lock()), Instant::now());
             let extent = place.index.locate(rows.clone());
-            match self.query.fetcher.bytes(&place.folder, place.file, std::slice::from_ref(&extent.bytes)).await {
+            match self.query.fetcher.range(&place.folder, place.file, extent.bytes.clone()).await {
                 Err(error) if Lost::find(&error).is_some() && rounds.next().is_some() => {
                     self.query.losses.note(&place.folder.executor, asked)
                 }

@@ -43,7 +43,7 @@ pub struct Simulated {
 impl Simulated {
     pub fn new(slots: usize, functions: Functions) -> unskew_plan::Result<Self> {
         let unused = Cluster::new("http://127.0.0.1:1", functions)?;
-        let capacity = Capacity { slots, task_memory: 2 << 30 };
+        let capacity = Capacity { slots, executors: slots, task_memory: 2 << 30 };
         let record = Arc::new(Record::new(Default::default(), Arc::new(drop)));
         let query = Arc::new(Lineage::new(&unused, Members::new(&unused.url)?, capacity, Default::default(), record)?);
         Ok(Self { costs: Arc::default(), query, idle_since: Arc::new(Mutex::new(Instant::now())) })
@@ -91,6 +91,10 @@ impl Backend for Simulated {
 impl Runner for Simulated {
     fn slots(&self) -> usize {
         self.query.capacity.slots
+    }
+
+    fn executors(&self) -> Option<usize> {
+        Some(self.query.capacity.executors)
     }
 
     fn task_memory(&self) -> u64 {

@@ -155,10 +155,18 @@ pub fn size_rule_cuts(rows: Sides<u64>, skewed: Sides<Option<(Vec<Size>, u64)>>)
 }
 
 /// Whether a side may be sent whole to every task, or why not. `repeats` is the count of its most frequent key.
-pub fn may_broadcast(size: Size, repeats: u64, build_bytes: u64, tuning: &Tuning) -> Result<(), String> {
+/// `shared_bytes` is the most that it may take beyond the settings' threshold, if one copy serves enough rows.
+pub fn may_broadcast(
+    size: Size,
+    repeats: u64,
+    build_bytes: u64,
+    shared_bytes: u64,
+    tuning: &Tuning,
+) -> Result<(), String> {
     /// Past this, the other side's rows can multiply so unevenly that they have to be measured first.
     const MAX_REPEATS: u64 = 16;
     let limit = tuning.broadcast_bytes.ok_or("broadcasting is off")?.min(build_bytes);
+    let limit = if tuning.shares_large_sides { limit.max(shared_bytes) } else { limit };
     if size.bytes > limit {
         return Err(format!(
             "{} is above the limit of {}",

@@ -1,5 +1,6 @@
 //! Pure functions from measured sizes and settings to decisions. The engine turns the decisions into plans.
 
+pub mod cardinality;
 pub mod coalesce;
 pub mod fair_share;
 pub mod join;

@@ -208,6 +208,7 @@ impl Settings {
             min_partition_bytes: size(keys::MIN_PARTITION_SIZE).unwrap_or(1),
             min_partitions: size(keys::MIN_PARTITION_NUM).unwrap_or(parallelism),
             broadcast_bytes: broadcast.and_then(|bytes| u64::try_from(bytes).ok()),
+            shares_large_sides: balance && !is_given(keys::BROADCAST) && !is_given(keys::ADAPTIVE_BROADCAST),
             min_task_rows: size(keys::MIN_TASK_ROWS).unwrap_or(1),
             file_task_bytes: size(keys::FILE_TASK_BYTES).unwrap_or(1),
             file_open_cost: size(keys::FILE_OPEN_COST),
@@ -248,6 +249,8 @@ pub struct Tuning {
     pub min_partitions: u64,
     /// `None` when broadcasting is off.
     pub broadcast_bytes: Option<u64>,
+    /// Whether a larger side may be broadcast too, where the memory allows. A threshold that was set forbids it.
+    pub shares_large_sides: bool,
     pub min_task_rows: u64,
     pub file_task_bytes: u64,
     pub file_open_cost: Option<u64>,

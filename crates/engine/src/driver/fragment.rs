@@ -8,15 +8,19 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_err};
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 use unskew_core::profile::{Decision, HotKey};
 use unskew_core::rules::Size;
 use unskew_core::settings::{TimeSlices, Tuning};
 use unskew_tables::ScanExec;
 
+use super::columns::named_column;
+use super::distribution::Distribution;
 use super::pipeline::{Assignment, Operator, Pipeline, Place};
 use super::scan::{cutting, packed};
 use crate::Plan;
@@ -53,14 +57,6 @@ impl Source {
 struct Branch {
     source: Source,
     pipeline: Pipeline,
-}
-
-/// What is known about which rows share a task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Distribution {
-    Any,
-    /// One task has them all.
-    Single,
 }
 
 /// Read one after another, its tasks give the rows of a plan node, in its order if it has one.
@@ -142,19 +138,87 @@ impl Fragment {
         self.map_by_task(label, Arc::new(move |rows, _| operator(rows)))
     }
 
+    /// Appends an operator that only renames or reorders columns, and so is not shown.
+    pub(super) fn unlisted(self, operator: impl Fn(Plan) -> Result<Plan> + Send + Sync + 'static) -> Result<Self> {
+        let mut mapped = self.map(String::new(), operator)?;
+        mapped.outline = mapped.outline.inputs.remove(0);
+        Ok(mapped)
+    }
+
     pub(super) fn map_by_task(mut self, label: String, operator: Operator) -> Result<Self> {
         self.schema = operator(Arc::new(EmptyExec::new(self.schema)), &Place::of(0))?.schema();
         for branch in &mut self.branches {
             branch.pipeline.push(Arc::clone(&operator));
         }
         self.outline = Outline::new(label, vec![self.outline]);
+        self.distribution = self.distribution.forgotten();
         Ok(self)
     }
 
     /// Repeats a node that needs no rows but its own task's.
     pub fn apply(self, node: &Plan) -> Result<Self> {
-        let node = Arc::clone(node);
-        self.map(label(&node), move |input| replace_children_if_necessary(Arc::clone(&node), vec![input]))
+        let (distribution, node) = (self.distribution.after(node), Arc::clone(node));
+        let applied =
+            self.map(label(&node), move |input| replace_children_if_necessary(Arc::clone(&node), vec![input]));
+        Ok(applied?.distributed(distribution))
+    }
+
+    /// Keeps some columns, under the names of a schema.
+    pub(super) fn select(self, columns: Vec<usize>, schema: SchemaRef) -> Result<Self> {
+        let distribution = self.distribution.projected(&columns.iter().copied().map(Some).collect_vec());
+        let values = columns.iter().map(|column| named_column(&self.schema, *column)).collect_vec();
+        let selected = self.unlisted(move |rows| {
+            Ok(SequenceExec::plan(Arc::clone(&schema), vec![Arc::new(ProjectionExec::try_new(values.clone(), rows)?)]))
+        });
+        Ok(selected?.distributed(distribution))
+    }
+
+    pub(super) fn distributed(self, distribution: Distribution) -> Self {
+        Self { distribution, ..self }
+    }
+
+    pub(super) fn distribution(&self) -> &Distribution {
+        &self.distribution
+    }
+
+    /// Whether an operator on whole groups can do without a shuffle. It does not where rows may turn out costly, because
+    /// no time slice can cut beneath it.
+    pub(super) fn can_keep_groups(&self, keys: &[PhysicalExprRef], tuning: &Tuning) -> Result<bool> {
+        Ok(tuning.balance
+            && self.distribution.groups(keys)
+            && !has_uneven_rows(&self.assignments(tuning)[0].as_piece(0)?)?)
+    }
+
+    /// Puts an operator that must see whole groups into each piece, where no time slice can part them.
+    pub(super) fn map_groups(
+        mut self,
+        keys: &[PhysicalExprRef],
+        tuning: &Tuning,
+        label: String,
+        operator: impl Fn(Plan) -> Result<Plan>,
+    ) -> Result<Self> {
+        if !self.distribution.groups(keys) {
+            return internal_err!("{label} needs rows that are grouped by its keys");
+        }
+        let mut tasks = Vec::new();
+        for (task, Assignment { pieces, pipeline }) in self.assignments(tuning).into_iter().enumerate() {
+            let alone = |piece| Assignment { pieces: vec![piece], pipeline: Arc::clone(&pipeline) }.as_piece(task);
+            tasks.push(pieces.into_iter().map(|piece| operator(alone(piece)?)).collect::<Result<_>>()?);
+        }
+        self.schema = operator(Arc::new(EmptyExec::new(Arc::clone(&self.schema))))?.schema();
+        Ok(self.with_source(tasks, label).decided([Decision::new(
+            "skip_shuffle",
+            true,
+            "the rows are already grouped by the key",
+        )]))
+    }
+
+    fn with_source(mut self, tasks: Vec<Vec<Plan>>, label: String) -> Self {
+        let pipeline = Pipeline::new(Arc::clone(&self.schema));
+        self.branches = vec![Branch { source: Source::Pieces(tasks), pipeline }];
+        self.outline = Outline::new(label, vec![self.outline]);
+        self.distribution = self.distribution.forgotten();
+        self
     }
 
     /// Adds an operator that must see all rows.
@@ -183,10 +247,7 @@ impl Fragment {
         let tasks: Vec<Vec<Plan>> = assignments.iter().enumerate().map(piece).collect::<Result<_>>()?;
         self.decisions.extend(self.late_decisions(tuning));
         self.schema = tasks[0][0].schema();
-        self.branches =
-            vec![Branch { source: Source::Pieces(tasks), pipeline: Pipeline::new(Arc::clone(&self.schema)) }];
-        self.outline = Outline::new(label, vec![self.outline]);
-        Ok(self)
+        Ok(self.with_source(tasks, label))
     }
 
     /// Names a main operator, for the stage's name.
@@ -234,9 +295,10 @@ impl Fragment {
     }
 }
 
+#[derive(Clone)]
 pub struct Exchanged {
     pub stage: u32,
-    pub shuffle: Shuffle,
+    pub shuffle: Arc<Shuffle>,
     /// For each of the shuffle's outputs, the planned task that it comes of. Time slices make several of one.
     pub origins: Vec<usize>,
     pub outline: Outline,
@@ -259,6 +321,6 @@ impl Exchanged {
 
     /// For a second reader, whose outline need not repeat the stage's whole plan.
     pub fn mention(&self) -> Outline {
-        Outline::new(format!("ShuffleQueryStage {}", self.stage), Vec::new())
+        Outline { stage: Some(self.stage), ..Outline::new(format!("ShuffleQueryStage {}", self.stage), Vec::new()) }
     }
 }

@@ -61,7 +61,7 @@ impl Driver {
         );
         let ordinary =
             Fragment::new(recipe.last.schema(), tasks, weight, outline).made_from(&[&groups.shuffle]).step("aggregate");
-        let ordinary = ordinary.with_hot_keys(groups.shuffle.hot_keys(&groups.shuffle.frequencies()));
+        let ordinary = ordinary.with_hot_keys(groups.shuffle.hot_keys());
         if heavy.is_empty() {
             return Ok(ordinary);
         }

@@ -3,6 +3,11 @@
 //! Where a node needs rows from many tasks, the tasks so far are run, and what they report shapes the next stage.
 
 mod aggregate;
+mod columns;
+mod distribution;
+mod early;
+mod estimate;
+mod footers;
 mod fragment;
 mod generate;
 mod holistic;
@@ -10,12 +15,14 @@ mod join;
 mod numbers;
 mod pipeline;
 mod remainder;
+mod reuse;
 mod scan;
 mod slices;
 mod sort;
 mod stage_run;
 mod stages;
 mod stored;
+mod together;
 mod window;
 mod write;
 
@@ -33,11 +40,12 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use unskew_core::profile::Decision;
 use unskew_core::settings::Tuning;
-use unskew_tables::ScanExec;
+use unskew_tables::{ScanExec, Stores};
 
 pub use self::fragment::Fragment;
 pub use self::stored::StoredRows;
 use self::stored::StoredScanExec;
+use self::together::Waits;
 use crate::Plan;
 use crate::backend::Runner;
 use crate::explain::{Outline, label};
@@ -47,14 +55,24 @@ use crate::shuffle::Routing;
 
 #[derive(Clone)]
 pub struct Driver {
-    pub runner: Arc<dyn Runner>,
-    pub tuning: Tuning,
-    pub record: Arc<Record>,
+    runner: Arc<dyn Runner>,
+    tuning: Tuning,
+    record: Arc<Record>,
+    stores: Arc<Stores>,
+    waits: Waits,
 }
 
 impl Driver {
-    /// Runs every stage below a node's last, and returns that one's tasks.
-    pub fn distribute<'a>(&'a self, node: &'a Plan) -> BoxFuture<'a, Result<Fragment>> {
+    pub fn new(runner: Arc<dyn Runner>, tuning: Tuning, record: Arc<Record>, stores: Arc<Stores>) -> Self {
+        Self { runner, tuning, record, stores, waits: Waits::default() }
+    }
+
+    /// Runs every stage of a plan but the last, and returns that one's tasks.
+    pub async fn prepare(&self, plan: Plan) -> Result<Fragment> {
+        self.distribute(&reuse::computing_once(plan)?).await
+    }
+
+    fn distribute<'a>(&'a self, node: &'a Plan) -> BoxFuture<'a, Result<Fragment>> {
         if let Some(window) = window::Window::of(node) {
             self.window(window).boxed()
         } else if node.is::<ProjectionExec>() || node.is::<FilterExec>() || node.is::<LocalLimitExec>() {
@@ -63,6 +81,8 @@ impl Driver {
             self.scan(scan).boxed()
         } else if let Some(scan) = node.downcast_ref::<StoredScanExec>() {
             ready(self.scan_stored(scan)).boxed()
+        } else if let Some(reused) = node.downcast_ref::<reuse::ReusedExec>() {
+            self.reuse(reused).boxed()
         } else if let Some(series) = numbers::series_of(node) {
             ready(Ok(self.series(node, series))).boxed()
         } else if let Some(numbered) = node.downcast_ref::<NumberRowsExec>() {
@@ -70,7 +90,7 @@ impl Driver {
         } else if let Some(exec) = node.downcast_ref::<GenerateExec>() {
             self.generate(node, exec.generator).boxed()
         } else if let Some(join) = join::Join::of(node) {
-            self.join(join).boxed()
+            self.join(node, join).boxed()
         } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
             self.aggregate(node, aggregate).boxed()
         } else if let Some(sort) = node.downcast_ref::<SortExec>() {
@@ -85,11 +105,11 @@ impl Driver {
     }
 
     async fn distribute_inputs(&self, node: &Plan) -> Result<Vec<Fragment>> {
-        let mut inputs = Vec::new();
-        for input in node.children() {
-            inputs.push(self.distribute(input).await?);
-        }
-        Ok(inputs)
+        self.distribute_all(node.children().into_iter().cloned().collect()).await
+    }
+
+    async fn distribute_all(&self, plans: Vec<Plan>) -> Result<Vec<Fragment>> {
+        self.together(plans, |driver, plan| async move { driver.distribute(&plan).await }.boxed()).await
     }
 
     /// Literal rows, and any operator that no rule knows.

@@ -11,7 +11,8 @@ use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::{PIECES_PER_SLOT, Size, fair_share, scan};
 use unskew_core::settings::Tuning;
-use unskew_tables::{CutExec, ParseExec, ScanExec, Split};
+use unskew_core::units;
+use unskew_tables::{CutExec, Narrowing, ParseExec, ScanExec, Split};
 
 use super::{Driver, Fragment};
 use crate::Plan;
@@ -70,6 +71,15 @@ fn pack_around(scan: &ScanExec, positions: &[usize], tuning: &Tuning) -> Vec<Pla
     runs.map(read).collect()
 }
 
+fn narrowing(Narrowing { column, keys, skipped_splits, .. }: &Narrowing) -> Decision {
+    let reason = format!(
+        "a finished side of a join has about {} value(s) for {column}, so {} split(s) and most other rows are skipped",
+        units::count(*keys),
+        units::count(*skipped_splits as u64)
+    );
+    Decision::new("filter_by_keys", true, reason)
+}
+
 fn outlines<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Vec<scan::Part> {
     splits.into_iter().map(Split::outline).collect()
 }
@@ -91,7 +101,7 @@ impl Driver {
             Fragment::new(scan.schema(), tasks, weight, Outline::new(label, vec![parsers.outline]))
                 .decided(parsers.decisions)
         };
-        let fragment = fragment.step("scan");
+        let fragment = fragment.step("scan").decided(scan.narrowings().iter().map(narrowing));
         if splits.iter().all(Split::can_be_cut) || !scan::has_giant(&outlines(splits), &self.tuning) {
             return Ok(fragment);
         }

@@ -17,7 +17,7 @@ use super::generate::beneath_limit;
 use super::{Driver, Fragment};
 use crate::Plan;
 use crate::explain::{Outline, label};
-use crate::shuffle::{Placement, Routing, Shuffle};
+use crate::shuffle::{Routing, Shuffle};
 
 /// The best rows of each task meet in one task, so a larger limit is sorted in ranges.
 const MAX_TOP_ROWS: usize = 100_000;
@@ -73,7 +73,7 @@ impl Driver {
             return Ok(measured.gathered().map_all(&self.tuning, label(node), top)?.step("sort"));
         }
         let bounds = quantiles(&measured.shuffle, ranges, |_| true);
-        let routing = Routing { keys: Vec::new(), order: order.clone(), placement: Placement::Ranges { bounds } };
+        let routing = Routing::in_ranges(order.clone(), bounds);
         let cut = self.exchange(self.evened(measured).step("cut into ranges"), routing).await?;
         let pieces =
             cut.shuffle.buckets().map(|range| sorted(&order, cut.shuffle.read(range..range + 1))).collect_vec();

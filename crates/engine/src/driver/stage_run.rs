@@ -55,7 +55,9 @@ impl StageRun {
         stage.decisions.extend(fragment.decisions);
         stage.partition_rows = fragment.partition_rows;
         stage.hot_keys = fragment.hot_keys;
+        stage.inputs = driver.waits.take().into_iter().chain(fragment.outline.stages_read()).sorted().dedup().collect();
         let stage = driver.record.start_stage(stage, tasks.len());
+        driver.waits.add([stage.id]);
 
         let (sender, ended) = unbounded_channel();
         Self {

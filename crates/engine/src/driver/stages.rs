@@ -20,11 +20,45 @@ use super::fragment::{Exchanged, Fragment};
 use super::stage_run::StageRun;
 use crate::Plan;
 use crate::explain::{Outline, shorten};
-use crate::shuffle::{Nulls, Placement, Routing, Shuffle, TaskOutput};
+use crate::shuffle::{CHUNK_ROWS, Nulls, Placement, Routing, Shuffle, TaskOutput};
+
+/// Fetching and decoding a block costs about as much as shuffling so many rows again.
+const ROWS_PER_BLOCK: u64 = 256;
+/// A further stage costs about as much as so many blocks.
+const BLOCKS_PER_STAGE: u64 = 512;
 
 impl Driver {
     pub(super) async fn exchange(&self, fragment: Fragment, routing: Routing) -> Result<Exchanged> {
-        self.exchange_until(fragment, routing, None).await
+        let written = self.exchange_until(fragment, routing.clone(), None).await?;
+        match self.merging(&written, routing.buckets()) {
+            Some(merging) => self.exchange_until(merging, routing, None).await,
+            None => Ok(written),
+        }
+    }
+
+    /// On a cluster every reader fetches a block of every mapper's. Where those would hold few rows, some tasks first
+    /// merge the outputs, so that the cost follows the rows and not mappers times readers.
+    fn merging(&self, written: &Exchanged, buckets: usize) -> Option<Fragment> {
+        self.runner.executors()?;
+        let shuffle = &written.shuffle;
+        let work = shuffle.work();
+        let readers = fair_share::pieces(work, fair_share::share(work, &self.tuning)).min(buckets as u64);
+        let outputs = shuffle.outputs.iter().map(|output| &output.report.measured);
+        let groups = fair_share::pack(
+            outputs.map(|it| Size { rows: it.output_rows, bytes: it.shuffle_write_bytes }.work()),
+            CHUNK_ROWS as u64,
+        );
+        let mappers = shuffle.outputs.iter().filter(|output| !output.report.chunks.is_empty()).count();
+        let spared = mappers.saturating_sub(groups.len()) as u64 * (readers - 1);
+        if spared < (work / ROWS_PER_BLOCK).max(BLOCKS_PER_STAGE) {
+            return None;
+        }
+        let reason =
+            format!("{readers} tasks would each fetch from {mappers} small outputs, which become {}", groups.len());
+        let tasks = groups.into_iter().map(|tasks| vec![shuffle.read_tasks(tasks)]).collect();
+        let outline = Outline::new("AQEShuffleRead merged", vec![written.outline.clone()]);
+        let merging = Fragment::new(Arc::clone(&shuffle.schema), tasks, 0, outline).step("merge outputs");
+        Some(merging.decided([Decision::new("merge_outputs", true, reason)]))
     }
 
     /// With `enough`, tasks run in growing waves until they have written that many rows.
@@ -43,8 +77,11 @@ impl Driver {
             None => run.all().await?,
         };
         let (origins, outputs) = outputs.into_iter().map(|(place, output)| (place.task(), output)).unzip();
-        let outline = Outline::new(format!("ShuffleQueryStage {stage}: {label}"), vec![outline]);
-        Ok(Exchanged { stage, shuffle: Shuffle::new(schema, outputs, buckets), origins, outline })
+        let outline = Outline {
+            stage: Some(stage),
+            ..Outline::new(format!("ShuffleQueryStage {stage}: {label}"), vec![outline])
+        };
+        Ok(Exchanged { stage, shuffle: Arc::new(Shuffle::new(schema, outputs, buckets)), origins, outline })
     }
 
     /// Runs the last stage only a few tasks ahead of its reader, so that the result is never held whole.
@@ -163,7 +200,12 @@ impl Driver {
         let (all, shuffle) = (input.shuffle.buckets(), input.shuffle);
         let size = shuffle.size(all.clone());
         let tasks = self.even_reads(&shuffle, all, fair_share::share(shuffle.work(), &self.tuning));
-        Fragment::new(shuffle.schema, tasks, size.bytes, Outline::new("AQEShuffleRead even", vec![input.outline]))
+        Fragment::new(
+            Arc::clone(&shuffle.schema),
+            tasks,
+            size.bytes,
+            Outline::new("AQEShuffleRead even", vec![input.outline]),
+        )
     }
 }
 

@@ -28,7 +28,7 @@ use crate::shuffle::{Routing, Shuffle};
 #[derive(Clone)]
 pub struct StoredRows {
     shuffle: Arc<Shuffle>,
-    stage: u32,
+    pub(super) stage: u32,
 }
 
 impl StoredRows {
@@ -63,8 +63,8 @@ impl TableProvider for StoredRows {
 /// Stands in a plan until the driver divides it.
 #[derive(Clone, Debug)]
 pub(super) struct StoredScanExec {
-    stored: StoredRows,
-    columns: Vec<usize>,
+    pub stored: StoredRows,
+    pub columns: Vec<usize>,
     properties: Arc<PlanProperties>,
 }
 
@@ -82,16 +82,24 @@ impl Driver {
     pub async fn store(&self, rows: Fragment) -> Result<StoredRows> {
         let stored = self.exchange(rows.step("store"), Routing::whole()).await?;
         self.record.update(|profile| profile.plan += &stored.outline.render());
-        Ok(StoredRows { shuffle: Arc::new(stored.shuffle), stage: stored.stage })
+        Ok(StoredRows { shuffle: stored.shuffle, stage: stored.stage })
     }
 
-    pub(super) fn scan_stored(&self, scan: &StoredScanExec) -> Result<Fragment> {
-        let StoredRows { shuffle, stage } = &scan.stored;
+    pub(super) fn read_stored(&self, StoredRows { shuffle, stage }: &StoredRows) -> Fragment {
         let size = shuffle.size(shuffle.buckets());
         let tasks = self.even_reads(shuffle, shuffle.buckets(), fair_share::share(shuffle.work(), &self.tuning));
         let written = Outline::new(format!("ShuffleQueryStage {stage}"), Vec::new());
-        let outline = Outline::new("AQEShuffleRead even", vec![written]);
-        let rows = Fragment::new(Arc::clone(&shuffle.schema), tasks, size.bytes, outline);
+        Fragment::new(
+            Arc::clone(&shuffle.schema),
+            tasks,
+            size.bytes,
+            Outline::new("AQEShuffleRead even", vec![written]),
+        )
+    }
+
+    pub(super) fn scan_stored(&self, scan: &StoredScanExec) -> Result<Fragment> {
+        let shuffle = &scan.stored.shuffle;
+        let rows = self.read_stored(&scan.stored);
         if scan.columns.iter().copied().eq(0..shuffle.schema.fields().len()) {
             return Ok(rows);
         }

@@ -74,9 +74,11 @@ impl Driver {
             outline.inputs.push(isolated.outline);
             Decision::new(RULE, true, reason)
         };
-        let hot_keys = all.shuffle.hot_keys(&frequencies);
+        let hot_keys = all.shuffle.hot_keys();
         outline.inputs.insert(0, all.outline);
-        Ok(Fragment::new(all.shuffle.schema, tasks, size.bytes, outline).with_hot_keys(hot_keys).decided([decision]))
+        Ok(Fragment::new(Arc::clone(&all.shuffle.schema), tasks, size.bytes, outline)
+            .with_hot_keys(hot_keys)
+            .decided([decision]))
     }
 
     /// Shuffles the `heavy` buckets again, so that each hot value has a bucket of its own. Those come first.

@@ -12,15 +12,16 @@ mod routing;
 mod sample;
 mod writer;
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
+use hashbrown::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unskew_core::profile::{self, HotKey};
 use unskew_core::rules::Size;
+use unskew_tables::{KeySet, SeenKeys};
 
 pub use self::blocks::{BlockFile, BlockIndex, Blocks, ChunkSink, Extent};
 pub use self::loads::Load;
@@ -29,7 +30,7 @@ pub use self::reader::{Segment, ShuffleReadExec};
 pub use self::routing::{Nulls, Placement, Routing, bucket_of, encode_order};
 pub use self::sample::Sample;
 pub use self::sample::key_value;
-pub use self::writer::{sort_by_bucket, write};
+pub use self::writer::{CHUNK_ROWS, sort_by_bucket, write};
 use crate::Plan;
 use crate::slice::Stop;
 
@@ -42,6 +43,8 @@ pub struct Report {
     pub sample: Sample,
     /// Only for rows that were weighed.
     pub loads: Vec<Load>,
+    /// For each column that the routing watches. The shuffle takes them out.
+    pub seen_keys: Vec<SeenKeys>,
     pub measured: profile::Task,
     /// `None` if the task read all its input.
     pub stop: Option<Stop>,
@@ -66,7 +69,15 @@ pub struct Shuffle {
     pub schema: SchemaRef,
     pub outputs: Vec<TaskOutput>,
     pub sizes: Vec<Size>,
+    /// The values of each column that the routing watched.
+    pub key_sets: Vec<Arc<KeySet>>,
+    frequencies: OnceLock<Frequencies>,
+    repeated_keys: OnceLock<Arc<RepeatedKeys>>,
 }
+
+/// The keys that samples show to repeat, by their hashes, with their rows.
+pub type RepeatedKeys = HashMap<u64, u64>;
+pub type Frequencies = HashMap<u64, Frequency>;
 
 /// How often a key's hash was seen in the samples.
 #[derive(Clone, Copy, Debug, Default)]
@@ -87,7 +98,7 @@ impl Frequency {
 }
 
 impl Shuffle {
-    pub fn new(schema: SchemaRef, outputs: Vec<TaskOutput>, buckets: usize) -> Self {
+    pub fn new(schema: SchemaRef, mut outputs: Vec<TaskOutput>, buckets: usize) -> Self {
         let mut sizes = vec![Size::default(); buckets];
         for Report { chunks, bucket_bytes, .. } in outputs.iter().map(|output| &output.report) {
             sizes.iter_mut().zip(bucket_bytes).for_each(|(size, bytes)| size.bytes += bytes);
@@ -95,7 +106,12 @@ impl Shuffle {
                 sizes.iter_mut().zip(starts.windows(2)).for_each(|(size, run)| size.rows += u64::from(run[1] - run[0]));
             }
         }
-        Self { schema, outputs, sizes }
+        let mut seen =
+            outputs.iter_mut().map(|output| std::mem::take(&mut output.report.seen_keys).into_iter()).collect_vec();
+        let watched = seen.first().map_or(0, ExactSizeIterator::len);
+        let key_sets =
+            (0..watched).map(|_| Arc::new(KeySet::union(seen.iter_mut().filter_map(Iterator::next)))).collect();
+        Self { schema, outputs, sizes, key_sets, frequencies: OnceLock::new(), repeated_keys: OnceLock::new() }
     }
 
     pub fn buckets(&self) -> Range<usize> {
@@ -173,8 +189,12 @@ impl Shuffle {
         self.outputs.iter().map(|output| &output.report.sample)
     }
 
-    pub fn frequencies(&self) -> HashMap<u64, Frequency> {
-        let mut found: HashMap<u64, Frequency> = HashMap::new();
+    pub fn frequencies(&self) -> &Frequencies {
+        self.frequencies.get_or_init(|| self.count_samples())
+    }
+
+    fn count_samples(&self) -> Frequencies {
+        let mut found = Frequencies::with_capacity(self.samples().map(|sample| sample.hashes.len()).sum());
         for (hash, size) in self.samples().flat_map(|sample| sample.hashes.iter().zip(sample.sizes())) {
             let frequency = found.entry(*hash).or_default();
             frequency.seen = frequency.seen + size.of_rows(1);
@@ -183,13 +203,25 @@ impl Shuffle {
         found
     }
 
+    pub fn repeated_keys(&self) -> &Arc<RepeatedKeys> {
+        let repeated =
+            || self.frequencies().iter().map(|(hash, seen)| (*hash, seen.rows())).filter(|(_, rows)| *rows > 1);
+        self.repeated_keys.get_or_init(|| Arc::new(repeated().collect()))
+    }
+
+    /// The rows of the most frequent key.
+    pub fn most_repeats(&self) -> u64 {
+        self.repeated_keys().values().copied().max().unwrap_or(1)
+    }
+
     /// The value of a key, if some task saw it often.
     pub fn key(&self, hash: u64) -> Option<&serde_json::Value> {
         self.samples().flat_map(|sample| &sample.names).find(|(named, _)| *named == hash).map(|(_, value)| value)
     }
 
     /// The keys that hold at least a hundredth of the work, and five times as much as the typical row's key.
-    pub fn hot_keys(&self, frequencies: &HashMap<u64, Frequency>) -> Vec<HotKey> {
+    pub fn hot_keys(&self) -> Vec<HotKey> {
+        let frequencies = self.frequencies();
         let total = self.work();
         let least = (total / 100).max(5 * total / frequencies.len().max(10) as u64);
         let heavy =

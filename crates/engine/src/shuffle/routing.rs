@@ -7,18 +7,17 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::Result;
-use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use serde::{Deserialize, Serialize};
+use unskew_tables::key_hashes;
 
 use super::bounds::Bounds;
 use crate::operators::{Stretches, once_per_stretch};
 
 /// The bucket of a row that is not written.
 pub const DROPPED: u32 = u32::MAX;
-const HASH_SEED: u64 = 0x756e_736b_6577;
 
 #[derive(Clone, Debug)]
 pub struct Routing {
@@ -27,6 +26,8 @@ pub struct Routing {
     /// Compared to place rows in ranges, and sampled to choose those ranges.
     pub order: Vec<PhysicalSortExpr>,
     pub placement: Placement,
+    /// The columns whose values are reported, to filter the other sides of joins.
+    pub watched: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,7 +71,11 @@ impl Routing {
     }
 
     pub fn by(keys: Vec<PhysicalExprRef>, placement: Placement) -> Self {
-        Self { keys, order: Vec::new(), placement }
+        Self { keys, order: Vec::new(), placement, watched: Vec::new() }
+    }
+
+    pub fn in_ranges(order: Vec<PhysicalSortExpr>, bounds: Vec<Vec<u8>>) -> Self {
+        Self { order, ..Self::by(Vec::new(), Placement::Ranges { bounds }) }
     }
 
     pub fn buckets(&self) -> usize {
@@ -97,7 +102,7 @@ impl Routing {
                 // These rows share their first-level buckets, so other bits of the hash have to part them.
                 let other = |hash: u64| hot.len() + bucket_of(hash.rotate_left(32), *rest);
                 let place = |hash: &u64| hot.binary_search(hash).unwrap_or_else(|_| other(*hash)) as u32;
-                let places = |keys: &[ArrayRef]| Ok(hashes(keys, keys[0].len())?.iter().map(place).collect());
+                let places = |keys: &[ArrayRef]| Ok(key_hashes(keys, keys[0].len())?.iter().map(place).collect());
                 buckets.extend(once_per_stretch(&keys()?, places)?);
             }
             Placement::Ranges { bounds } => place_in_ranges(&self.order, bounds, batch, position, buckets)?,
@@ -107,18 +112,13 @@ impl Routing {
 
     pub fn hash(&self, batch: &RecordBatch) -> Result<(Vec<ArrayRef>, Vec<u64>)> {
         let keys = evaluate_expressions_to_arrays(&self.keys, batch)?;
-        hashes(&keys, batch.num_rows()).map(|hashes| (keys, hashes))
+        key_hashes(&keys, batch.num_rows()).map(|hashes| (keys, hashes))
     }
 }
 
-fn hashes(keys: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
-    let mut hashes = vec![0; rows];
-    create_hashes(keys, &RandomState::with_seed(HASH_SEED), &mut hashes)?;
-    Ok(hashes)
-}
-
 fn hashed_buckets(keys: &[ArrayRef], count: usize, nulls: Nulls) -> Result<Vec<u32>> {
-    let mut buckets: Vec<_> = hashes(keys, keys[0].len())?.iter().map(|hash| bucket_of(*hash, count) as u32).collect();
+    let mut buckets: Vec<_> =
+        key_hashes(keys, keys[0].len())?.iter().map(|hash| bucket_of(*hash, count) as u32).collect();
     let valid = keys.iter().fold(None, |all, key| NullBuffer::union(all.as_ref(), key.logical_nulls().as_ref()));
     if let Some(valid) = valid.filter(|_| nulls != Nulls::Hashed) {
         let target = if nulls == Nulls::Apart { count as u32 } else { DROPPED };
@@ -201,7 +201,7 @@ mod tests {
             let order = vec![key(0), key(1)];
             let rows = encode_order(&order, &batch).unwrap();
             let bounds = rows.iter().map(|row| row.data().to_vec()).sorted().step_by(step).collect();
-            let routing = Routing { keys: Vec::new(), order, placement: Placement::Ranges { bounds } };
+            let routing = Routing::in_ranges(order, bounds);
             let (mut together, mut alone) = (Vec::new(), Vec::new());
             routing.place(&batch, 5, &mut together).unwrap();
             (0..600).for_each(|row| routing.place(&batch.slice(row, 1), 5 + row, &mut alone).unwrap());

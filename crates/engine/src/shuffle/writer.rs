@@ -8,6 +8,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
+use unskew_tables::KeyCollector;
 
 use super::Report;
 use super::blocks::ChunkSink;
@@ -16,7 +17,7 @@ use super::routing::{DROPPED, Placement, Routing};
 use crate::operators::{BATCH_BYTES, compact_batch, cut, run_bytes};
 
 /// A column of this many rows stays in the cache while it is sorted.
-const CHUNK_ROWS: usize = 128 << 10;
+pub const CHUNK_ROWS: usize = 128 << 10;
 /// So few rows, such as a summary, may keep alive the strings of the many from which they were picked.
 const FEW_ROWS: usize = 16;
 
@@ -30,7 +31,11 @@ pub async fn write(
     let report = Report { bucket_bytes: vec![0; routing.buckets()], ..Report::default() };
     let mut writer = Writer { schema: rows.schema(), routing, batches: Vec::new(), buckets: Vec::new(), report };
     let (mut position, mut held_bytes) = (0, 0);
+    let mut collectors: Vec<_> = routing.watched.iter().map(|_| KeyCollector::default()).collect();
     while let Some(batch) = rows.try_next().await? {
+        for (collector, column) in collectors.iter_mut().zip(&routing.watched) {
+            collector.add(batch.column(*column))?;
+        }
         for (batch, bytes) in cut(batch, BATCH_BYTES) {
             routing.place(&batch, position, &mut writer.buckets)?;
             position += batch.num_rows();
@@ -47,6 +52,7 @@ pub async fn write(
     writer.flush(sink)?;
     let mut report = writer.report;
     report.sample = report.sample.finish();
+    report.seen_keys = collectors.into_iter().map(KeyCollector::finish).collect();
     report.measured.shuffle_write_bytes = report.bucket_bytes.iter().sum();
     Ok(report)
 }

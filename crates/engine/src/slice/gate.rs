@@ -8,10 +8,9 @@ use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use unskew_core::rules::Size;
-use unskew_tables::{ScanExec, operator_basics, single_partition};
+use unskew_tables::{NumberedBatches, NumberedRows, ScanExec, operator_basics, single_partition};
 
 use super::inlet::length;
 use super::slicer::{Rest, Slicer};
@@ -32,16 +31,16 @@ impl GateExec {
         Self { properties: single_partition(inlet.schema()), inlet, slicer }
     }
 
-    /// Each batch with the number of its first row. A scan leaves out the numbers of the pages that it skips.
-    fn numbered_batches(&self, context: Arc<TaskContext>) -> Result<BoxStream<'static, Result<(u64, RecordBatch)>>> {
+    /// A scan leaves out the numbers of the rows that it skips.
+    fn numbered_batches(&self, context: Arc<TaskContext>) -> Result<NumberedBatches> {
         if let Some(scan) = self.inlet.downcast_ref::<ScanExec>().filter(|scan| scan.length().is_some()) {
             return Ok(scan.numbered_batches(context));
         }
-        let mut rows = 0;
+        let mut count = 0;
         let number = move |batch: RecordBatch| {
-            let first = rows;
-            rows += batch.num_rows() as u64;
-            (first, batch)
+            let rows = NumberedRows::consecutive(count, batch);
+            count = rows.span.end;
+            rows
         };
         Ok(self.inlet.execute(0, context)?.map_ok(number).boxed())
     }
@@ -54,7 +53,7 @@ impl ExecutionPlan for GateExec {
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let batches = self.numbered_batches(self.slicer.with_usual_batches(context))?;
-        let batches = batches.try_filter(|(_, batch)| future::ready(batch.num_rows() > 0)).boxed();
+        let batches = batches.try_filter(|rows| future::ready(rows.batch.num_rows() > 0)).boxed();
         let gate = Gate { exec: self.clone(), batches, waiting: None };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::try_unfold(gate, Gate::next))))
     }
@@ -62,9 +61,9 @@ impl ExecutionPlan for GateExec {
 
 struct Gate {
     exec: GateExec,
-    batches: BoxStream<'static, Result<(u64, RecordBatch)>>,
+    batches: NumberedBatches,
     /// What the last step left of a batch.
-    waiting: Option<(u64, RecordBatch)>,
+    waiting: Option<NumberedRows>,
 }
 
 impl Gate {
@@ -73,39 +72,34 @@ impl Gate {
         if self.waiting.is_none() {
             self.waiting = self.batches.try_next().await?;
         }
-        let Some((row, batch)) = self.waiting.take() else { return Ok(None) };
-        let admitted = self.exec.slicer.admit(row).min(batch.num_rows());
+        let Some(rows) = self.waiting.take() else { return Ok(None) };
+        let row = rows.number_of(0);
+        let admitted = self.exec.slicer.admit(row);
         if admitted == 0 {
-            self.close(row, batch);
+            self.close(row, rows);
             return Ok(None);
         }
-        if admitted == batch.num_rows() {
-            return Ok(Some((batch, self)));
-        }
-        self.waiting = Some((row + admitted as u64, batch.slice(admitted, batch.num_rows() - admitted)));
-        Ok(Some((batch.slice(0, admitted), self)))
+        let (passing, rest) = rows.split_before(row.saturating_add(admitted as u64));
+        self.waiting = rest;
+        Ok(Some((passing.batch, self)))
     }
 
     /// `refused` starts at `row`.
-    fn close(self, row: u64, refused: RecordBatch) {
+    fn close(self, row: u64, refused: NumberedRows) {
         let GateExec { inlet, slicer, .. } = self.exec;
         let rest = if let Some(read) = inlet.downcast_ref::<ShuffleReadExec>() {
             // It has counted all its rows as read when it began.
             Rest::Unread { counted: read.size.of_rows(read.size.rows - row) }
         } else if length(&inlet).is_some() {
-            Rest::Unread { counted: Size { rows: refused.num_rows() as u64, bytes: 0 } }
+            Rest::Unread { counted: Size { rows: refused.span.end - row, bytes: 0 } }
         } else {
-            Rest::ToHold(rest_of(inlet.schema(), refused, self.batches))
+            Rest::ToHold(rest_of(inlet.schema(), refused.batch, self.batches))
         };
         slicer.leave(rest);
     }
 }
 
-fn rest_of(
-    schema: SchemaRef,
-    first: RecordBatch,
-    others: BoxStream<'static, Result<(u64, RecordBatch)>>,
-) -> SendableRecordBatchStream {
-    let batches = stream::iter([Ok(first)]).chain(others.map_ok(|(_, batch)| batch));
+fn rest_of(schema: SchemaRef, first: RecordBatch, others: NumberedBatches) -> SendableRecordBatchStream {
+    let batches = stream::iter([Ok(first)]).chain(others.map_ok(|rows| rows.batch));
     Box::pin(RecordBatchStreamAdapter::new(schema, batches))
 }

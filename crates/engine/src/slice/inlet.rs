@@ -9,13 +9,12 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use unskew_tables::ScanExec;
 
 use crate::Plan;
 use crate::join_kind::JoinKind;
-use crate::operators::{RangeJoinExec, SequenceExec, SeriesExec};
+use crate::operators::{SequenceExec, SeriesExec, as_join};
 use crate::shuffle::ShuffleReadExec;
 
 /// The input of which a node handles each row by itself.
@@ -29,13 +28,7 @@ fn streamed_input(node: &Plan) -> Option<usize> {
     if node.is::<ProjectionExec>() || node.is::<FilterExec>() {
         return Some(0);
     }
-    let join_type = if let Some(join) = node.downcast_ref::<HashJoinExec>() {
-        Some(join.join_type).filter(|_| !join.null_aware)?
-    } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
-        *join.join_type()
-    } else {
-        node.downcast_ref::<RangeJoinExec>()?.join.join_type
-    };
+    let (join_type, _) = as_join(node)?;
     JoinKind::of(join_type).status[0].is_none().then_some(1)
 }
 

@@ -11,10 +11,9 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 
 use crate::Plan;
-use crate::operators::{BATCH_ROWS, GenerateExec, RangeJoinExec};
+use crate::operators::{BATCH_ROWS, GenerateExec, as_join};
 
 /// Each step costs some microseconds in every operator, so a task has only about this many.
 const STEPS_IN_TASK: u64 = 128;
@@ -40,7 +39,7 @@ impl Steps {
         let shortened = plan.transform_down(|node| {
             let needs_small_batches = feeds_uneven;
             feeds_uneven = feeds_uneven || is_uneven(&node)?;
-            if needs_small_batches && (node.is::<HashJoinExec>() || node.is::<NestedLoopJoinExec>()) {
+            if needs_small_batches && as_join(&node).is_some() {
                 join_batch = Some(most.max(LEAST_JOIN_BATCH));
             }
             Ok(match node.downcast_ref::<FilterExec>().filter(|_| needs_small_batches) {
@@ -65,14 +64,7 @@ fn is_uneven(node: &Plan) -> Result<bool> {
     if node.is::<GenerateExec>() {
         return Ok(true);
     }
-    let join_filter = if let Some(join) = node.downcast_ref::<HashJoinExec>() {
-        Some(join.filter())
-    } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
-        Some(join.filter())
-    } else {
-        node.downcast_ref::<RangeJoinExec>().map(|exec| exec.join.residual.as_ref())
-    };
-    if let Some(filter) = join_filter {
+    if let Some((_, filter)) = as_join(node) {
         return filter.map_or(Ok(false), |filter| has_uneven_call(filter.expression(), filter.schema()));
     }
     let Some(input) = node.children().first().map(|input| input.schema()) else { return Ok(false) };

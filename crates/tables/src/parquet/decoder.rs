@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, SchemaRef};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::datasource::physical_plan::parquet::BloomFilterStatistics;
@@ -13,21 +12,22 @@ use datafusion::execution::TaskContext;
 use datafusion::parquet::arrow::ParquetRecordBatchStreamBuilder as Builder;
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
-use datafusion::parquet::arrow::async_reader::ParquetRecordBatchStream;
 use datafusion::parquet::errors::Result as ParquetResult;
 use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use datafusion::physical_expr::PhysicalExprRef;
-use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::footer::{Footer, Footers, RowGroup, with_row_groups};
+use super::bounds::{ColumnFacts, column_facts};
+use super::footer::{Footer, Footers, with_row_groups};
 use super::input::{Input, Purpose};
 use super::panics::caught_async;
 use super::projection::Projection;
 use super::pruning::Pruner;
+use super::reading::{FlatColumns, Numbered, Reading, Sifting, WholeColumns};
 use crate::conditions::within;
 use crate::data_file::DataFile;
+use crate::scan::{NumberedBatches, Sieve};
 use crate::stores::Stores;
 
 /// Fewer rows are decoded sooner than Bloom filters and the page index are read.
@@ -35,18 +35,17 @@ const LEAST_ROWS_TO_PRUNE: u64 = 8192;
 /// Wide rows are decoded in batches of about this size.
 const BATCH_BYTES: u64 = 4 << 20;
 
-/// Each batch has consecutive rows, and comes with the number of its first. Rows that are skipped have numbers too.
-pub type NumberedBatches = BoxStream<'static, Result<(u64, RecordBatch)>>;
-
-/// Rows to read, after the number of the first.
-type Numbered = (u64, RowGroup);
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ParquetDecoder {
     pub(super) footers: Arc<Footers>,
 }
 
 impl ParquetDecoder {
+    /// `None` also where the footer has not been kept.
+    pub fn facts(&self, file: &DataFile, row_group: usize, column: &Field) -> Option<ColumnFacts> {
+        column_facts(&self.footers.footer(file)?, row_group, column)
+    }
+
     /// Rows that fail `filter` may be skipped. A remote file is opened at once, so that a caller can open several ahead.
     pub fn read(
         &self,
@@ -55,11 +54,13 @@ impl ParquetDecoder {
         row_groups: Vec<Numbered>,
         columns: SchemaRef,
         filter: Option<PhysicalExprRef>,
+        sieve: Sieve,
     ) -> NumberedBatches {
         let is_local = file.location.local().is_some();
         let batch_rows = context.session_config().batch_size();
         let opening = open(Arc::clone(&self.footers), Stores::of(context), file, columns);
-        let opening = opening.and_then(move |file| async move { file.rows(row_groups, filter, batch_rows).await });
+        let opening =
+            opening.and_then(move |file| async move { file.rows(row_groups, filter, sieve, batch_rows).await });
         if is_local {
             return opening.try_flatten_stream().boxed();
         }
@@ -97,7 +98,9 @@ async fn open(footers: Arc<Footers>, stores: Arc<Stores>, file: DataFile, column
 /// The rows to decode.
 struct Choice {
     metadata: Arc<ParquetMetaData>,
+    /// Positions in `metadata`, of the row groups that are `kept`.
     row_groups: Vec<usize>,
+    kept: Vec<Numbered>,
     /// Among the rows of those row groups.
     rows: RowSelection,
     numbers: VecDeque<Range<u64>>,
@@ -108,6 +111,7 @@ impl OpenFile {
         self,
         row_groups: Vec<Numbered>,
         filter: Option<PhysicalExprRef>,
+        sieve: Sieve,
         batch_rows: usize,
     ) -> Result<NumberedBatches> {
         // The whole row groups count, or what is skipped would depend on how finely they were cut.
@@ -117,9 +121,27 @@ impl OpenFile {
         let pruner = filter.and_then(|filter| Pruner::new(&filter, &self.projection.columns));
         let choice = caught_async(self.choose(row_groups, pruner.as_ref())).await;
         let mut choice = choice.map_err(|error| self.input.failure(error))?;
+        let Self { footer, projection, .. } = &self;
+        let mask = projection.mask(footer.metadata.file_metadata().schema_descr());
+        let widths = choice.kept.iter().map(|(_, group)| row_bytes(footer.metadata.row_group(group.index), &mask));
+        let batch_rows = batch_rows.min((BATCH_BYTES / widths.max().unwrap_or(0).max(1)).max(1) as usize);
+
+        let sieve = Some(sieve).filter(|sieve| is_worth_pruning && !sieve.is_empty());
+        // Of a remote file, only the library fetches single pages.
+        let fetches_pages = !self.input.is_local() && choice.metadata.offset_index().is_some();
+        let flat = match sieve.is_some() && !fetches_pages {
+            true => FlatColumns::possible(&footer.metadata, projection, &choice.kept),
+            false => Vec::new(),
+        };
+        let others: Vec<_> = (0..projection.sources.len()).filter(|column| !flat.contains(column)).collect();
         let numbers = std::mem::take(&mut choice.numbers);
-        let batches = self.decode(choice, batch_rows).map_err(|error| self.input.failure(error))?;
-        Ok(stream::try_unfold(Reading { file: self, batches, numbers, waiting: None }, Reading::next).boxed())
+        let kept = std::mem::take(&mut choice.kept);
+        let whole =
+            (flat.is_empty() || !others.is_empty()).then(|| self.decode(&others, choice, batch_rows)).transpose()?;
+        let flat = FlatColumns::new(self.footer.metadata, self.projection, flat, kept);
+        let sifting = sieve.map(|sieve| Sifting::new(sieve, flat));
+        Ok(stream::try_unfold(Reading { input: self.input, numbers, whole, sifting, batch_rows }, Reading::next)
+            .boxed())
     }
 
     fn builder(&self, metadata: &Arc<ParquetMetaData>) -> ParquetResult<Builder<Input>> {
@@ -127,15 +149,18 @@ impl OpenFile {
         Ok(Builder::new_with_metadata(self.input.clone(), ArrowReaderMetadata::try_new(Arc::clone(metadata), options)?))
     }
 
-    fn decode(&self, choice: Choice, batch_rows: usize) -> ParquetResult<ParquetRecordBatchStream<Input>> {
-        let mask = self.projection.mask(choice.metadata.file_metadata().schema_descr());
-        let widths = choice.row_groups.iter().map(|group| row_bytes(choice.metadata.row_group(*group), &mask));
-        let batch_rows = batch_rows.min((BATCH_BYTES / widths.max().unwrap_or(0).max(1)).max(1) as usize);
-        let mut builder = self.builder(&choice.metadata)?.with_projection(mask).with_batch_size(batch_rows);
-        if choice.rows.skipped_row_count() > 0 {
-            builder = builder.with_row_selection(choice.rows);
-        }
-        builder.with_row_groups(choice.row_groups).build()
+    fn decode(&self, columns: &[usize], choice: Choice, batch_rows: usize) -> Result<WholeColumns> {
+        let projection =
+            Projection::new(&self.projection.layout, &Arc::new(self.projection.columns.project(columns)?))?;
+        let mask = projection.mask(choice.metadata.file_metadata().schema_descr());
+        let batches = self.builder(&choice.metadata).and_then(|builder| {
+            let mut builder = builder.with_projection(mask).with_batch_size(batch_rows);
+            if choice.rows.skipped_row_count() > 0 {
+                builder = builder.with_row_selection(choice.rows);
+            }
+            builder.with_row_groups(choice.row_groups).build()
+        });
+        Ok(WholeColumns::new(projection, batches.map_err(|error| self.input.failure(error))?))
     }
 
     /// Planning has used the row groups' statistics. What needs further reads is left to the task.
@@ -168,6 +193,7 @@ impl OpenFile {
         Ok(Choice {
             metadata,
             row_groups: indices,
+            kept: row_groups,
             rows: selections.into_iter().flat_map(Vec::from).collect(),
             numbers,
         })
@@ -230,45 +256,4 @@ fn row_bytes(group: &RowGroupMetaData, mask: &ProjectionMask) -> u64 {
         bytes = bytes.saturating_add(most.unsigned_abs());
     }
     bytes / group.num_rows().max(1).unsigned_abs()
-}
-
-struct Reading {
-    file: OpenFile,
-    batches: ParquetRecordBatchStream<Input>,
-    /// Of the rows that are still to come.
-    numbers: VecDeque<Range<u64>>,
-    /// The part of the last batch that lies beyond skipped rows.
-    waiting: Option<RecordBatch>,
-}
-
-impl Reading {
-    async fn next(mut self) -> Result<Option<((u64, RecordBatch), Self)>> {
-        // Local reads never wait, and a task can be cancelled only where it yields.
-        tokio::task::coop::consume_budget().await;
-        let batch = match self.waiting.take() {
-            Some(batch) => Some(batch),
-            None => self.decode().await?,
-        };
-        match (batch, self.numbers.pop_front()) {
-            (None, None) => Ok(None),
-            (Some(batch), Some(run)) => {
-                let rows = batch.num_rows().min((run.end - run.start) as usize);
-                if run.start + (rows as u64) < run.end {
-                    self.numbers.push_front(run.start + rows as u64..run.end);
-                }
-                if rows == batch.num_rows() {
-                    return Ok(Some(((run.start, batch), self)));
-                }
-                self.waiting = Some(batch.slice(rows, batch.num_rows() - rows));
-                Ok(Some(((run.start, batch.slice(0, rows)), self)))
-            }
-            _ => Err(self.file.input.damaged("its pages do not hold the number of rows that its footer gives")),
-        }
-    }
-
-    async fn decode(&mut self) -> Result<Option<RecordBatch>> {
-        let OpenFile { input, projection, .. } = &self.file;
-        let decoded = caught_async(self.batches.try_next()).await.map_err(|error| input.failure(error))?;
-        decoded.map(|rows| projection.apply(&rows).map_err(|error| within(&input.file.location, error))).transpose()
-    }
 }

@@ -4,9 +4,11 @@
 //! layouts into a schema, and chooses row groups by `pruning`. In the task, the `decoder` reads them from its `input`,
 //! and a `conversion` turns each file's own types into the table's.
 
+mod bounds;
 mod calendar;
 mod conversion;
 mod decoder;
+mod flat;
 mod footer;
 mod input;
 mod layout;
@@ -15,13 +17,16 @@ mod merge;
 mod panics;
 mod projection;
 mod pruning;
+mod reading;
 mod rules;
 mod shape;
 mod table;
 mod writer;
 
-pub use self::decoder::{NumberedBatches, ParquetDecoder};
+pub use self::bounds::ColumnFacts;
+pub use self::decoder::ParquetDecoder;
 pub use self::footer::RowGroup;
+pub use self::input::check_versions;
 pub use self::layout::check_readable;
 pub use self::table::ParquetTable;
 pub use self::writer::ParquetFormat;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
-use datafusion::common::{Result, exec_err};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::common::{Result, exec_err, internal_err};
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::schema::types::SchemaDescriptor;
 use itertools::Itertools;
@@ -56,16 +56,21 @@ impl Projection {
         ProjectionMask::leaves(schema, self.leaves.iter().copied())
     }
 
+    /// Gives the values of a column that the file has the type that was asked for.
+    pub fn convert(&self, column: usize, values: &ArrayRef) -> Result<ArrayRef> {
+        let Some((_, conversion)) = &self.sources[column] else { return internal_err!("a missing column was decoded") };
+        let name = self.columns.field(column).name();
+        conversion.apply(values).map_err(|error| about(format!("column {name}"), error.message()))
+    }
+
     /// Turns what was decoded under the mask into the columns that were asked for.
     pub fn apply(&self, decoded: &RecordBatch) -> Result<RecordBatch> {
         let rows = decoded.num_rows();
-        let column = |(field, source): (&FieldRef, &Option<(usize, Conversion)>)| match source {
-            Some((at, conversion)) => conversion
-                .apply(decoded.column(self.decoded.partition_point(|other| other < at)))
-                .map_err(|error| about(format!("column {}", field.name()), error.message())),
-            None => Ok(new_null_array(field.data_type(), rows)),
+        let column = |column: usize| match &self.sources[column] {
+            Some((at, _)) => self.convert(column, decoded.column(self.decoded.partition_point(|other| other < at))),
+            None => Ok(new_null_array(self.columns.field(column).data_type(), rows)),
         };
-        let columns = self.columns.fields().iter().zip(&self.sources).map(column).collect::<Result<_>>()?;
+        let columns = (0..self.sources.len()).map(column).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(Arc::clone(&self.columns), columns, &options)?)
     }

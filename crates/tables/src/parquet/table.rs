@@ -13,7 +13,7 @@ use unskew_core::rules::proportion;
 
 use super::decoder::ParquetDecoder;
 use super::footer::{Fault, Footer, Footers, RowGroup, Summary};
-use super::input::{Input, Purpose};
+use super::input::{Input, Purpose, REQUESTS_AT_ONCE};
 use super::layout::{Layout, check_readable};
 use super::merge::Merged;
 use super::panics::caught;
@@ -27,7 +27,6 @@ use crate::options::Options;
 use crate::stores::Stores;
 use crate::types::table_column;
 
-const REQUESTS_AT_ONCE: usize = 32;
 /// A thread takes this many local files at a time, because one is done sooner than it is handed over.
 const LOCAL_FILES_A_TURN: usize = 64;
 

@@ -14,7 +14,9 @@ use prost::Message;
 
 use super::chunks::{CutExec, ParseExec};
 use super::exec::ScanExec;
+use super::keys::KeySet;
 use super::reader::Reader;
+use super::sieve::KeyFilter;
 use super::split::Split;
 
 #[derive(Message)]
@@ -31,6 +33,16 @@ struct EncodedScan {
     filter: Option<protobuf::PhysicalExprNode>,
     #[prost(message, repeated, tag = 6)]
     splits: Vec<EncodedSplit>,
+    #[prost(message, repeated, tag = 7)]
+    key_filters: Vec<EncodedKeyFilter>,
+}
+
+#[derive(Message)]
+struct EncodedKeyFilter {
+    #[prost(uint64, tag = 1)]
+    column: u64,
+    #[prost(message, required, tag = 2)]
+    keys: KeySet,
 }
 
 #[derive(Message)]
@@ -46,7 +58,9 @@ pub fn encode_scan(node: &Arc<dyn ExecutionPlan>, functions: &dyn PhysicalExtens
     let cut = node.downcast_ref::<CutExec>().map(|cut| &cut.scan);
     let parse = node.downcast_ref::<ParseExec>().map(|parse| &parse.scan);
     let Some(scan) = node.downcast_ref::<ScanExec>().or(cut).or(parse) else { return Ok(None) };
-    let Reader { decoder, schema, stored, filter } = &*scan.reader;
+    let Reader { table: _, decoder, schema, stored, filter, key_filters } = &*scan.reader;
+    let key_filter =
+        |filter: &KeyFilter| EncodedKeyFilter { column: filter.column as u64, keys: KeySet::clone(&filter.keys) };
     let filter = filter.as_ref().map(|filter| serialize_physical_expr(filter, functions));
     let encoded = EncodedScan {
         cuts: cut.is_some(),
@@ -54,6 +68,7 @@ pub fn encode_scan(node: &Arc<dyn ExecutionPlan>, functions: &dyn PhysicalExtens
         schema: schema.as_ref().try_into()?,
         stored: stored.as_ref().try_into()?,
         filter: filter.transpose()?,
+        key_filters: key_filters.iter().map(key_filter).collect(),
         splits: scan.splits().iter().map(encode_split).collect::<Result<_>>()?,
     };
     Ok(Some(encoded.encode_to_vec()))
@@ -65,10 +80,15 @@ pub fn decode_scan(
     context: &TaskContext,
     functions: &dyn PhysicalExtensionCodec,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let EncodedScan { cuts, decoder, schema, stored, filter, splits } = EncodedScan::decode(bytes).map_err(external)?;
+    let EncodedScan { cuts, decoder, schema, stored, filter, splits, key_filters } =
+        EncodedScan::decode(bytes).map_err(external)?;
+    let key_filter =
+        |filter: EncodedKeyFilter| KeyFilter { column: filter.column as usize, keys: Arc::new(filter.keys) };
     let stored = Arc::new(Schema::try_from(&stored)?);
     let filter = filter.map(|filter| parse_physical_expr(&filter, context, &stored, functions));
     let reader = Reader {
+        table: 0,
+        key_filters: key_filters.into_iter().map(key_filter).collect(),
         decoder: serde_json::from_slice(&decoder).map_err(external)?,
         schema: Arc::new(Schema::try_from(&schema)?),
         filter: filter.transpose()?,

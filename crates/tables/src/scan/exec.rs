@@ -10,11 +10,12 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{StreamExt, TryStreamExt, future, stream};
 use itertools::Itertools;
 
+use super::facts::Narrowing;
+use super::numbered::NumberedBatches;
 use super::reader::{Decoder, Reader};
-use super::split::Split;
+use super::split::{Part, Split};
 use crate::operator::single_partition;
 use crate::operator_basics;
-use crate::parquet::NumberedBatches;
 
 /// A small remote file takes longer to arrive than to decode, so the next ones are asked for ahead.
 const PARQUET_FILES_AT_ONCE: usize = 8;
@@ -24,17 +25,32 @@ const PARQUET_FILES_AT_ONCE: usize = 8;
 pub struct ScanExec {
     pub(super) reader: Arc<Reader>,
     splits: Arc<[Split]>,
+    pub(super) narrowings: Vec<Narrowing>,
     properties: Arc<PlanProperties>,
 }
 
 impl ScanExec {
     pub fn new(reader: Reader, splits: Vec<Split>) -> Self {
         let properties = single_partition(Arc::clone(&reader.schema));
-        Self { reader: Arc::new(reader), splits: splits.into(), properties }
+        Self { reader: Arc::new(reader), splits: splits.into(), narrowings: Vec::new(), properties }
     }
 
     pub fn splits(&self) -> &[Split] {
         &self.splits
+    }
+
+    /// Whether both give the same rows.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let is_same_split = |(a, b): (&Split, &Split)| {
+            let is_same_part = match (&a.part, &b.part) {
+                (Part::RowGroup(a), Part::RowGroup(b)) => (a.index, a.range()) == (b.index, b.range()),
+                _ => true,
+            };
+            a.file == b.file && is_same_part && a.partition_values == b.partition_values
+        };
+        self.reader.is_same(&other.reader)
+            && self.splits.len() == other.splits.len()
+            && self.splits.iter().zip(other.splits.iter()).all(is_same_split)
     }
 
     /// The same scan over other splits.
@@ -75,7 +91,7 @@ impl ScanExec {
             rows_before += rows_of(&splits);
             future::ready(batches)
         });
-        opened.buffered(files_at_once).try_flatten().boxed()
+        opened.buffered(files_at_once).try_flatten().try_filter(|rows| future::ready(rows.batch.num_rows() > 0)).boxed()
     }
 
     fn by_file(&self) -> impl Iterator<Item = &[Split]> {
@@ -95,7 +111,12 @@ impl DisplayAs for ScanExec {
             Decoder::Text(_) => "text",
         };
         let columns = self.reader.schema.fields().iter().map(|field| field.name()).join(", ");
-        write!(f, "Scan {format}: files={}, columns=[{columns}]", self.by_file().count())
+        write!(f, "Scan {format}: files={}", self.by_file().count())?;
+        if !self.reader.key_filters.is_empty() {
+            let filtered = self.reader.key_filters.iter().map(|filter| self.reader.stored.field(filter.column).name());
+            write!(f, ", keyFilters=[{}]", filtered.format(", "))?;
+        }
+        write!(f, ", columns=[{columns}]")
     }
 }
 
@@ -103,7 +124,7 @@ impl ExecutionPlan for ScanExec {
     operator_basics!("ScanExec");
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let rows = self.numbered_batches(context).map_ok(|(_, batch)| batch);
+        let rows = self.numbered_batches(context).map_ok(|rows| rows.batch);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 }

@@ -64,7 +64,7 @@ fn with_narrower_input(node: &Plan, mut uses: Uses) -> Result<Option<Plan>> {
 }
 
 fn narrower_scan(scan: &ScanExec, mut uses: Uses) -> Result<Option<Plan>> {
-    let Reader { decoder, schema, stored, filter } = &*scan.reader;
+    let Reader { decoder, schema, stored, filter, .. } = &*scan.reader;
     // Which fields of text are parsed decides which records are malformed.
     if !matches!(decoder, Decoder::Parquet(_)) {
         return Ok(None);
@@ -73,10 +73,9 @@ fn narrower_scan(scan: &ScanExec, mut uses: Uses) -> Result<Option<Plan>> {
         uses.add(filter)?;
     }
     let reader = Reader {
-        decoder: decoder.clone(),
         schema: uses.narrow_columns(schema),
         stored: uses.narrow_columns(stored),
-        filter: filter.clone(),
+        ..Reader::clone(&scan.reader)
     };
     if reader.schema == *schema {
         return Ok(None);

@@ -6,13 +6,21 @@
 mod chunks;
 mod encoding;
 mod exec;
+mod facts;
 mod fields;
+mod keys;
+mod numbered;
 mod reader;
+mod sieve;
 mod split;
 
 pub use self::chunks::{CutExec, ParseExec};
 pub use self::encoding::{decode_scan, encode_scan};
 pub use self::exec::ScanExec;
+pub use self::facts::{ColumnGuess, Narrowing};
 pub use self::fields::NarrowStructs;
+pub use self::keys::{KeyCollector, KeySet, SeenKeys, key_hashes, whole_numbers};
+pub use self::numbered::{NumberedBatches, NumberedRows};
 pub use self::reader::{Decoder, Reader, ScanCounters};
+pub use self::sieve::{Sieve, only_compares, pick};
 pub use self::split::{Part, Split};

@@ -13,9 +13,11 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
+use super::numbered::{NumberedBatches, NumberedRows};
+use super::sieve::{KeyFilter, Sieve, pick};
 use super::split::{Part, Split};
 use crate::conditions::within;
-use crate::parquet::{NumberedBatches, ParquetDecoder};
+use crate::parquet::ParquetDecoder;
 use crate::stores::Stores;
 use crate::text::{Chunk, Layout, TextDecoder};
 
@@ -40,8 +42,10 @@ impl ScanCounters {
 }
 
 /// What all splits of a scan share.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Reader {
+    /// The same for all scans of one opened table, in this process.
+    pub table: usize,
     pub decoder: Decoder,
     /// The columns to yield.
     pub schema: SchemaRef,
@@ -49,11 +53,18 @@ pub struct Reader {
     pub stored: SchemaRef,
     /// A condition on `stored`. Rows that fail it may be skipped, and are filtered out above the scan if they are not.
     pub filter: Option<PhysicalExprRef>,
+    /// On `stored` too. A join above the scan drops the rows that fail them.
+    pub key_filters: Vec<KeyFilter>,
 }
 
 impl Reader {
-    /// The rows of splits that all lie in one file. Those of row groups are numbered from `first_number`. Text, which is
-    /// never read in ranges, has that number throughout.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let has_no_keys = self.key_filters.is_empty() && other.key_filters.is_empty();
+        has_no_keys && self.table == other.table && self.schema == other.schema && self.filter == other.filter
+    }
+
+    /// The rows of splits that all lie in one file. Those of row groups are numbered from `first_number`. The numbers of
+    /// text, which is never read in ranges, mean nothing.
     pub(super) fn read(
         self: &Arc<Self>,
         context: &Arc<TaskContext>,
@@ -66,7 +77,8 @@ impl Reader {
         match &self.decoder {
             Decoder::Text(_) => {
                 let chunks = self.cut(&context, &first)?;
-                Ok(chunks.map(move |chunk| Ok((first_number, reader.parse(&context, &first, &chunk?.bytes)?))).boxed())
+                let parse = move |chunk: Result<Chunk>| reader.parse(&context, &first, &chunk?.bytes);
+                Ok(chunks.map(move |chunk| Ok(NumberedRows::consecutive(first_number, parse(chunk)?))).boxed())
             }
             Decoder::Parquet(decoder) => {
                 let mut row_groups = Vec::new();
@@ -79,8 +91,13 @@ impl Reader {
                     number += group.size.rows;
                 }
                 let columns = Arc::clone(&self.stored);
-                let rows = decoder.read(&context, first.file.clone(), row_groups, columns, self.filter.clone());
-                let complete = move |(number, rows)| Ok((number, reader.complete(&context, &first, rows)?));
+                let sieve = Sieve::new(&self.stored, self.filter.as_ref(), &self.key_filters)?;
+                let rows = decoder.read(&context, first.file.clone(), row_groups, columns, self.filter.clone(), sieve);
+                let complete = move |rows: NumberedRows| {
+                    ScanCounters::of(&context).rows.fetch_add(rows.span.end - rows.span.start, Relaxed);
+                    let batch = reader.complete(&first, rows.batch.clone())?;
+                    Ok(rows.with_batch(batch))
+                };
                 Ok(rows.map(move |rows| complete(rows?)).boxed())
             }
         }
@@ -95,7 +112,13 @@ impl Reader {
         let (decoder, layout) = self.as_text(split)?;
         let parsed = decoder.parse(layout, chunk, &self.stored).map_err(|error| within(&split.file.location, error))?;
         ScanCounters::of(context).malformed_rows.fetch_add(parsed.malformed, Relaxed);
-        self.complete(context, split, parsed.rows)
+        let rows = parsed.rows;
+        ScanCounters::of(context).rows.fetch_add(rows.num_rows() as u64, Relaxed);
+        if self.key_filters.is_empty() {
+            return self.complete(split, rows);
+        }
+        let mut sieve = Sieve::new(&self.stored, None, &self.key_filters)?;
+        self.complete(split, sieve.sift(rows.num_rows(), |column, positions| pick(rows.column(column), positions))?.0)
     }
 
     fn as_text<'a>(&'a self, split: &'a Split) -> Result<(&'a TextDecoder, &'a Layout)> {
@@ -105,10 +128,9 @@ impl Reader {
         }
     }
 
-    /// Counts rows from a file, and adds its partition columns.
-    fn complete(&self, context: &TaskContext, split: &Split, stored: RecordBatch) -> Result<RecordBatch> {
+    /// Adds a file's partition columns.
+    fn complete(&self, split: &Split, stored: RecordBatch) -> Result<RecordBatch> {
         let (_, columns, rows) = stored.into_parts();
-        ScanCounters::of(context).rows.fetch_add(rows as u64, Relaxed);
         let mut stored = self.stored.fields().iter().zip(columns).peekable();
         let mut partition_values = split.partition_values.iter();
         let mut columns = Vec::with_capacity(self.schema.fields().len());

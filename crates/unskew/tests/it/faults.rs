@@ -19,7 +19,7 @@ pub async fn bench_with(executors: usize) -> Bench {
 }
 
 /// A session that kills the executor with the most files at the first event that passes the test.
-async fn killing(
+pub async fn killing(
     bench: &mut Bench,
     moment: impl Fn(&Event) -> bool + Send + Sync + 'static,
 ) -> (Session, Arc<Mutex<Vec<Executor>>>) {

@@ -11,6 +11,7 @@ mod generators;
 mod harness;
 mod joins;
 mod output;
+mod planning;
 mod privacy;
 mod queries;
 mod round_trip;

@@ -2,7 +2,7 @@
 //!
 //! Four tasks of 1, 1, 1 and 12 million rows become three of 1 and twelve more that share the hot key.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -15,10 +15,11 @@ use unskew_core::units;
 use super::tiles::Cell;
 use super::{Join, SIDE_NAMES, ranges};
 use crate::Plan;
+use crate::driver::distribution::Distribution;
 use crate::driver::fragment::Exchanged;
 use crate::driver::{Driver, Fragment};
 use crate::explain::Outline;
-use crate::shuffle::{Frequency, Placement, Routing, Shuffle, bucket_of};
+use crate::shuffle::{Frequencies, Placement, Routing, Shuffle, bucket_of};
 
 /// An index on inequalities costs more than a hash table until a row has about this many partners by key.
 const PAIRS_FOR_RANGES: u64 = 4;
@@ -58,9 +59,9 @@ impl<'a> Layout<'a> {
 
 impl Driver {
     pub(super) async fn join_by_key(&self, mut join: Join, sides: [Exchanged; 2]) -> Result<Fragment> {
-        let (shuffles, partitions) = (sides.each_ref().map(|side| &side.shuffle), self.tuning.partitions);
+        let (shuffles, partitions) = (sides.each_ref().map(|side| &*side.shuffle), self.tuning.partitions);
         let frequencies = shuffles.map(Shuffle::frequencies);
-        let keys = sampled_keys(&frequencies, partitions);
+        let keys = sampled_keys(frequencies, partitions);
         let mut layout = Layout::new(shuffles, partitions, &keys);
         let total: Size = shuffles.iter().map(|shuffle| shuffle.size(shuffle.buckets())).sum();
         let null_rows = shuffles.map(|shuffle| shuffle.sizes.get(partitions).map_or(0, |size| size.rows));
@@ -96,7 +97,7 @@ impl Driver {
             let counted = keyed_work - moved + finer.work.iter().sum::<u64>();
             shares.work = fair_share::share(counted + null_work, &self.tuning);
         }
-        let sampled = shuffles.iter().zip(&frequencies).flat_map(|(shuffle, seen)| shuffle.hot_keys(seen));
+        let sampled = shuffles.iter().flat_map(|shuffle| shuffle.hot_keys());
         hot_keys.extend(sampled.sorted_by_key(|key| std::cmp::Reverse(key.rows)));
         let nulls = null_rows[0].max(null_rows[1]);
         hot_keys.extend(
@@ -139,6 +140,7 @@ impl Driver {
         // Tiles go first, because their cost is the least certain.
         let tasks = tiles.into_iter().chain(tasks).collect();
 
+        let distribution = if cells.is_empty() { join.by_keys() } else { Distribution::Any };
         cells.retain(|cell| cell.tiles() > 1);
         let coalescing = self.coalescing(partitions, whole_tasks);
         let read = |side: usize| {
@@ -167,6 +169,7 @@ impl Driver {
                 .then(|| Decision::new("range_join", true, "keys repeat, so the inequalities are indexed too")),
         );
         Ok(Fragment::new(Arc::clone(&join.schema), tasks, total.bytes, outline)
+            .distributed(distribution)
             .made_from(&shuffles)
             .with_hot_keys(hot_keys)
             .decided(decisions))
@@ -262,8 +265,8 @@ impl Driver {
 }
 
 /// The keys that either side's sample shows to repeat, in the order of their hashes.
-fn sampled_keys(frequencies: &[HashMap<u64, Frequency>; 2], partitions: usize) -> Vec<SampledKey> {
-    let repeated = frequencies.iter().flatten().filter(|(_, seen)| seen.rows() > 1).map(|(hash, _)| *hash);
+fn sampled_keys(frequencies: [&Frequencies; 2], partitions: usize) -> Vec<SampledKey> {
+    let repeated = frequencies.into_iter().flatten().filter(|(_, seen)| seen.rows() > 1).map(|(hash, _)| *hash);
     let size =
         |hash: u64| frequencies.each_ref().map(|side| side.get(&hash).map_or(Size::default(), |seen| seen.size()));
     repeated

@@ -1,38 +1,73 @@
-//! Joins. The lighter side is measured first, and sent whole to the other's tasks if it is small. Otherwise both are
+//! Joins. One side is measured first, and sent whole to the other's tasks if it is small enough. Otherwise both are
 //! shuffled: by key if there is one, and else dealt out and tiled.
+//!
+//! Neighbouring joins form a `graph`. They are put in `order` by estimates, and again after each side that has `run`.
 
+mod broadcast;
 mod by_key;
+mod graph;
+mod key_filters;
+mod order;
 mod ranges;
+mod run;
+mod shrink;
 mod spec;
 mod tiles;
 
 use std::sync::Arc;
 
-use datafusion::common::{NullEquality, Result};
-use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use datafusion::common::{NullEquality, Result, internal_datafusion_err};
+use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::fair_share;
-use unskew_core::rules::join::{fair_cuts, key_work, may_broadcast};
+use unskew_core::rules::join::{fair_cuts, key_work};
 use unskew_core::units;
 
+use self::broadcast::Candidate;
+use self::graph::Graph;
 pub use self::spec::Join;
 use self::tiles::Cell;
+use super::early::{Beneath, Early};
+use super::estimate::Estimate;
 use super::fragment::Exchanged;
 use super::{Driver, Fragment};
+use crate::Plan;
 use crate::explain::Outline;
 use crate::shuffle::{Nulls, Placement, Routing};
 
 const SIDE_NAMES: [&str; 2] = ["left", "right"];
 /// Dealing rows into this many buckets mixes them, so that tiles cost the same even when a file is sorted.
 const DEALT_BUCKETS: usize = 128;
+/// Joins that read less than this part of a least task run as written. Their rows then come in the order that Spark's do.
+const LEAST_TASK_PARTS: f64 = 8.0;
 
 impl Driver {
-    pub(super) async fn join(&self, mut join: Join) -> Result<Fragment> {
-        let left = self.distribute(&join.inputs[0].clone()).await?;
-        let right = self.distribute(&join.inputs[1].clone()).await?;
-        let mut sides = [keys_only(&mut join, 0, left)?, keys_only(&mut join, 1, right)?];
+    pub(super) async fn join(&self, node: &Plan, join: Join) -> Result<Fragment> {
+        if !self.may_reorder(node) {
+            return self.join_as_written(join.with_distinct_keys()?).await;
+        }
+        let (graph, relations) = Graph::of(join)?;
+        self.assemble_output(&graph, &self.settle_order(&graph, relations).await?).await
+    }
+
+    /// The rows of a join beneath an aggregate, or that aggregate's first half if it pays to begin with it.
+    pub(super) async fn join_beneath(&self, early: &Early<'_>) -> Result<Option<Beneath>> {
+        let Some(join) = Join::of(early.source).filter(|_| self.may_reorder(early.source)) else { return Ok(None) };
+        let (graph, relations) = Graph::of(join)?;
+        let root = self.settle_order(&graph, relations).await?;
+        Ok(Some(match self.shrink(early, &graph, &root).await? {
+            Some(states) => Beneath::States(states),
+            None => Beneath::Rows(early.input(self.assemble_output(&graph, &root).await?)?),
+        }))
+    }
+
+    fn may_reorder(&self, node: &Plan) -> bool {
+        self.tuning.balance && Estimate::of(node).reads * LEAST_TASK_PARTS >= self.tuning.min_task_rows as f64
+    }
+
+    async fn join_as_written(&self, mut join: Join) -> Result<Fragment> {
+        let sides = self.distribute_all(join.inputs.to_vec()).await?.into_iter().collect_array();
+        let mut sides: [Fragment; 2] = sides.ok_or_else(|| internal_datafusion_err!("a join has lost a side"))?;
         join.uses_ranges = join.on.is_empty() && ranges::range_join(&join).is_some();
         // A side that cannot be broadcast goes second, so that it may stay where it is, and in its order.
         let first = match join.kind().status.map(|status| status.is_some()) {
@@ -43,22 +78,28 @@ impl Driver {
         sides.rotate_left(first);
         let [lighter, heavier] = sides;
         let lighter = self.exchange(lighter, self.routing(&join, first)).await?;
-        let first_refusal = match self.broadcastable(&join, first, &lighter) {
-            Ok(reason) => return self.broadcast(&join, first, lighter, heavier, reason),
-            Err(refusal) => refusal,
-        };
+        if let Ok(reason) = self.broadcastable(&join, Candidate::routed(first, &lighter)) {
+            return self.broadcast(&join, Candidate::routed(first, &lighter), heavier, reason).await;
+        }
         let heavier = self.exchange(heavier, self.routing(&join, 1 - first)).await?;
-        let second_refusal = match self.broadcastable(&join, 1 - first, &heavier) {
-            Ok(reason) if self.tuning.adaptive => {
-                return self.broadcast(&join, 1 - first, heavier, self.evened(lighter), reason);
-            }
-            Ok(_) => "adaptive execution is off".to_owned(),
-            Err(refusal) => refusal,
-        };
-        let reason =
-            format!("{} side: {first_refusal}; {} side: {second_refusal}", SIDE_NAMES[first], SIDE_NAMES[1 - first]);
+        let second = Candidate::routed(1 - first, &heavier);
+        if let Ok(reason) = self.broadcastable(&join, second)
+            && self.tuning.adaptive
+        {
+            return self.broadcast(&join, second, self.evened(lighter), reason).await;
+        }
         let mut sides = [lighter, heavier];
         sides.rotate_left(first);
+        self.join_shuffled(join, sides).await
+    }
+
+    /// Both sides have this join's routing.
+    async fn join_shuffled(&self, join: Join, sides: [Exchanged; 2]) -> Result<Fragment> {
+        let refusal = |side: usize| {
+            let refusal = self.broadcastable(&join, Candidate::routed(side, &sides[side])).err();
+            format!("{} side: {}", SIDE_NAMES[side], refusal.as_deref().unwrap_or("adaptive execution is off"))
+        };
+        let reason = format!("{}; {}", refusal(0), refusal(1));
         let joined = if join.on.is_empty() {
             self.join_all_pairs(&join, sides).await
         } else {
@@ -82,45 +123,9 @@ impl Driver {
         self.hashed(join.keys(side), nulls)
     }
 
-    /// The reason for broadcasting a side, or against.
-    fn broadcastable(&self, join: &Join, side: usize, rows: &Exchanged) -> Result<String, String> {
-        if join.kind().status[side].is_some() {
-            return Err(format!("a {} join must see all matches of its rows", join.join_type));
-        }
-        let size = rows.shuffle.size(rows.shuffle.buckets());
-        let repeats = match (join.on.is_empty(), join.kind().has_pairs || join.filter.is_some()) {
-            (true, _) => size.rows,
-            (false, true) => rows.shuffle.frequencies().values().map(|seen| seen.rows()).max().unwrap_or(0),
-            (false, false) => 0,
-        };
-        may_broadcast(size, repeats, self.build_bytes(), &self.tuning)?;
-        Ok(format!("the {} side measured {}", SIDE_NAMES[side], units::bytes(size.bytes)))
-    }
-
-    fn broadcast(
-        &self,
-        join: &Join,
-        side: usize,
-        small: Exchanged,
-        other: Fragment,
-        reason: String,
-    ) -> Result<Fragment> {
-        let all = small.shuffle.read(small.shuffle.buckets());
-        let algorithm = if join.on.is_empty() { "BroadcastNestedLoopJoin" } else { "BroadcastHashJoin" };
-        let label = join.label(algorithm);
-        let join = join.clone();
-        let mut joined = other.map(label, move |probe| {
-            let mut inputs = [Arc::clone(&all), probe];
-            inputs.rotate_left(side);
-            Ok(crate::operators::SequenceExec::plan(Arc::clone(&join.schema), vec![join.piece(inputs, side, false)?]))
-        })?;
-        joined.outline.inputs.insert(side, Outline::new("BroadcastRead", vec![small.outline]));
-        Ok(joined.step("join").decided([Decision::new("broadcast_join", true, reason)]))
-    }
-
     /// With no key to part them, every tile of one side meets every tile of the other.
     async fn join_all_pairs(&self, join: &Join, sides: [Exchanged; 2]) -> Result<Fragment> {
-        let shuffles = sides.each_ref().map(|side| &side.shuffle);
+        let shuffles = sides.each_ref().map(|side| &*side.shuffle);
         let sizes = shuffles.map(|shuffle| shuffle.size(shuffle.buckets()));
         let work = key_work(sizes);
         let mut share = if self.tuning.skew_join { fair_share::share(work, &self.tuning) } else { work.max(1) };
@@ -142,28 +147,4 @@ impl Driver {
         Ok(Fragment::new(Arc::clone(&join.schema), tasks, sizes[0].bytes + sizes[1].bytes, outline)
             .decided([tiling, indexing]))
     }
-}
-
-/// A semi, anti or mark join without a residual asks only whether a key exists, so each task sends a key once.
-fn keys_only(join: &mut Join, side: usize, rows: Fragment) -> Result<Fragment> {
-    if join.kind().has_pairs || join.kind().status[side].is_some() || join.filter.is_some() || join.on.is_empty() {
-        return Ok(rows);
-    }
-    let name = |index: usize| format!("key{index}");
-    let keys =
-        PhysicalGroupBy::new_single(join.keys(side).into_iter().enumerate().map(|(at, key)| (key, name(at))).collect());
-    for (index, pair) in join.on.iter_mut().enumerate() {
-        pair[side] = Arc::new(Column::new(&name(index), index)) as PhysicalExprRef;
-    }
-    rows.map("Distinct keys".to_owned(), move |input| {
-        let schema = input.schema();
-        Ok(Arc::new(AggregateExec::try_new(
-            AggregateMode::Partial,
-            keys.clone(),
-            Vec::new(),
-            Vec::new(),
-            input,
-            schema,
-        )?))
-    })
 }

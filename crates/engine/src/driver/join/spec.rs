@@ -6,16 +6,19 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::{JoinType, NullEquality, Result, ScalarValue};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::joins::utils::{JoinFilter, build_join_schema};
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 
 use super::ranges::range_join;
 use crate::Plan;
+use crate::driver::columns::bare_column;
+use crate::driver::distribution::Distribution;
 use crate::explain::shorten;
 use crate::join_kind::JoinKind;
-use crate::operators::RangeJoinExec;
+use crate::operators::{KeyJoin, KeyJoinExec, RangeJoinExec};
 
 #[derive(Clone, Debug)]
 pub struct Join {
@@ -57,6 +60,24 @@ impl Join {
         self.on.iter().map(|pair| Arc::clone(&pair[side])).collect()
     }
 
+    /// The columns of its output, each as a side and a column of that side's. A mark is none.
+    pub fn origins(&self) -> Vec<Option<(usize, usize)>> {
+        let kind = self.kind();
+        let shown = (0..2).filter(|side| kind.has_pairs || kind.status[*side].is_some());
+        let columns = |side: usize| (0..self.inputs[side].schema().fields().len()).map(move |column| (side, column));
+        let all = shown.flat_map(columns).collect_vec();
+        self.projection.iter().map(|index| all.get(*index).copied()).collect()
+    }
+
+    /// How its output is grouped if no bucket is cut. A side's keys do not count where it may be padded with NULL.
+    pub fn by_keys(&self) -> Distribution {
+        let origins = self.origins();
+        let place = |side, key| bare_column(key).and_then(|key| origins.iter().position(|it| *it == Some((side, key))));
+        let unpadded = (0..2).filter(|side| !self.kind().keeps_unmatched(1 - side));
+        let by = unpadded.filter_map(|side| self.on.iter().map(|pair| place(side, &pair[side])).collect()).collect();
+        Distribution::Grouped { by, fits_memory: false }
+    }
+
     pub fn label(&self, algorithm: &str) -> String {
         let keys = [0, 1].map(|side| self.keys(side).iter().join(", "));
         let filter = self.filter.as_ref().map_or(String::new(), |filter| format!(", {}", filter.expression()));
@@ -68,6 +89,7 @@ impl Join {
         let [left, right] = inputs.map(|input| input.schema().fields().len());
         let moved = |index: &usize| if self.kind().has_pairs { (index + right) % (left + right) } else { *index };
         Join {
+            inputs: [Arc::clone(&self.inputs[1]), Arc::clone(&self.inputs[0])],
             on: self.on.iter().map(|[left, right]| [Arc::clone(right), Arc::clone(left)]).collect(),
             filter: self.filter.as_ref().map(JoinFilter::swap),
             join_type: self.join_type.swap(),
@@ -91,22 +113,35 @@ impl Join {
             }
         }
         let [(join, [left, right]), _] = ways;
-        let (filter, projection) = (join.filter.clone(), Some(join.projection.clone()));
+        let (filter, projection) = (join.filter.clone(), join.projection.clone());
         if join.on.is_empty() {
-            return Ok(Arc::new(NestedLoopJoinExec::try_new(left, right, filter, &join.join_type, projection)?));
+            return Ok(Arc::new(NestedLoopJoinExec::try_new(left, right, filter, &join.join_type, Some(projection))?));
         }
-        let (on, mode) = (join.on.iter().cloned().map(Into::into).collect(), PartitionMode::CollectLeft);
-        Ok(Arc::new(HashJoinExec::try_new(
+        let nulls_match = join.null_equality == NullEquality::NullEqualsNull;
+        Ok(Arc::new(KeyJoinExec::try_new(
             left,
             right,
-            on,
-            filter,
-            &join.join_type,
-            projection,
-            mode,
-            join.null_equality,
-            false,
+            KeyJoin { on: join.on.clone(), nulls_match, filter, join_type: join.join_type, projection },
         )?))
+    }
+
+    /// A semi, anti or mark join without a residual asks only whether a key exists, so each task sends a key once.
+    pub fn with_distinct_keys(mut self) -> Result<Self> {
+        let kind = self.kind();
+        if kind.has_pairs || self.filter.is_some() || self.on.is_empty() {
+            return Ok(self);
+        }
+        let side = usize::from(kind.status[0].is_some());
+        let name = |index: usize| format!("key{index}");
+        let keys = PhysicalGroupBy::new_single(self.keys(side).into_iter().zip((0..).map(name)).collect());
+        for (index, pair) in self.on.iter_mut().enumerate() {
+            pair[side] = Arc::new(Column::new(&name(index), index));
+        }
+        let rows = Arc::clone(&self.inputs[side]);
+        let schema = rows.schema();
+        self.inputs[side] =
+            Arc::new(AggregateExec::try_new(AggregateMode::Partial, keys, Vec::new(), Vec::new(), rows, schema)?);
+        Ok(self)
     }
 
     /// This join's output for rows of one side that are known to match nothing.

@@ -27,6 +27,8 @@ pub use self::chain::Chain;
 use self::detour::Detour;
 pub use self::translate::keeps_values;
 use self::translate::{literal, translate, whole_number};
+use super::columns::bare_column;
+use super::distribution::Distribution;
 use super::fragment::Exchanged;
 use super::sort::quantiles;
 use super::{Driver, Fragment};
@@ -57,6 +59,23 @@ impl<'a> Window<'a> {
             node,
             above,
             functions: bounded.or(node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr))?,
+        })
+    }
+
+    pub fn is(node: &Plan) -> bool {
+        node.is::<BoundedWindowAggExec>() || node.is::<WindowAggExec>()
+    }
+
+    /// What a node computes, if it is a window.
+    pub fn spec_of(node: &Plan) -> Option<WindowSpec> {
+        translate(Window::of(node).filter(|_| Self::is(node))?.functions, &node.children()[0].schema()).ok()
+    }
+
+    /// Whether a node is a window that keeps rows with different values in a column apart.
+    pub fn is_partitioned_by(node: &Plan, column: usize) -> bool {
+        let is_column = |key: &PhysicalExprRef| bare_column(key) == Some(column);
+        Window::of(node).is_some_and(|window| {
+            Self::is(node) && window.functions.iter().all(|function| function.partition_by().iter().any(is_column))
         })
     }
 
@@ -133,12 +152,20 @@ impl Driver {
         schema: SchemaRef,
         label: String,
     ) -> Result<Fragment> {
+        let keys = spec.keys();
+        let by = keys.iter().map(bare_column).collect::<Option<_>>().into_iter().collect();
+        let by_keys = Distribution::Grouped { by, fits_memory: true };
+        if matches!(input.distribution(), Distribution::Grouped { fits_memory: true, .. })
+            && input.can_keep_groups(&keys, &self.tuning)?
+        {
+            let whole = |rows| Ok(WindowExec::plan(spec, WindowStep::Whole, vec![rows], &schema));
+            return Ok(input.map_groups(&keys, &self.tuning, label, whole)?.distributed(by_keys));
+        }
         let rows = self.exchange(input, self.by_partition_key(spec)).await?;
         let (heavy, share) = self.heavy_buckets(&rows.shuffle);
         if heavy.is_empty() {
-            return Ok(self
-                .ordinary_buckets(&rows, &[], Vec::new(), spec, schema, label)?
-                .decided([nothing_is_heavy()]));
+            let output = self.ordinary_buckets(&rows, &[], Vec::new(), spec, schema, label)?;
+            return Ok(output.distributed(by_keys).decided([nothing_is_heavy()]));
         }
         let (cut, summaries) = self.cut(&rows, &heavy, spec, share, &schema).await?;
         let pieces = cut.iter().map(Vec::len).sum::<usize>();
@@ -190,7 +217,7 @@ impl Driver {
         tasks.extend(self.bucket_tasks(shuffle, heavy, whole)?);
         let outline = Outline::new(label, vec![rows.outline.clone()]);
         let output = Fragment::new(schema, tasks, shuffle.size(shuffle.buckets()).bytes, outline);
-        Ok(output.made_from(&[shuffle]).with_hot_keys(shuffle.hot_keys(&shuffle.frequencies())))
+        Ok(output.made_from(&[shuffle]).with_hot_keys(shuffle.hot_keys()))
     }
 
     /// The tasks that finish the heavy buckets, and the outlines of the stages that prepared them.
@@ -215,7 +242,7 @@ impl Driver {
             true => Placement::Dealt { buckets: count as usize },
             false => Placement::Ranges { bounds: quantiles(&rows.shuffle, count, is_heavy) },
         };
-        let routing = Routing { keys: Vec::new(), order: spec.full_order(), placement };
+        let routing = Routing { order: spec.full_order(), ..Routing::by(Vec::new(), placement) };
         let mut ranges = self.exchange(self.reread(rows, heavy, own_share).step("cut into ranges"), routing).await?;
         let filled = ranges.shuffle.sizes.iter().positions(|size| size.rows > 0).collect_vec();
         let lengths = filled.iter().map(|range| ranges.shuffle.sizes[*range].rows).collect_vec();
@@ -288,7 +315,7 @@ impl Driver {
         }
         let reason =
             format!("{function} must hold all values up to an end of its partition, so each partition stays whole");
-        let hot_keys = rows.shuffle.hot_keys(&rows.shuffle.frequencies());
+        let hot_keys = rows.shuffle.hot_keys();
         let operator = |rows| Ok(WindowExec::plan(spec, WindowStep::Whole, vec![rows], &schema));
         let output = self.by_bucket(rows, label, Arc::clone(&schema), operator)?;
         Ok(output.with_hot_keys(hot_keys).decided([Decision::new("split_window", false, reason)]))

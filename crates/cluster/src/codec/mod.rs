@@ -1,16 +1,17 @@
 //! Tasks as bytes. DataFusion encodes its own operators, and asks here about ours.
 
+mod joins;
+
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::{JoinSide, JoinType, Result, exec_err, internal_datafusion_err, not_impl_err};
+use datafusion::common::{Result, exec_err, internal_datafusion_err, not_impl_err};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
-use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
@@ -25,15 +26,17 @@ use unskew_core::rules::Size;
 use unskew_engine::Plan;
 use unskew_engine::operators::window::{Shape, WindowExec, WindowSpec, WindowStep};
 use unskew_engine::operators::{
-    Bound, GenerateExec, NumberRowsExec, RangeCondition, RangeJoin, RangeJoinExec, SequenceExec, SeriesExec,
+    GenerateExec, KeyJoinExec, NumberRowsExec, RangeJoinExec, SequenceExec, SeriesExec, SharedTableExec, TableName,
 };
 use unskew_engine::shuffle::{Extent, Placement, Routing, Segment, ShuffleReadExec};
 use unskew_engine::slice::Slice;
 use unskew_engine::task::Task;
 use unskew_tables::{StoreSettings, WriteExec, decode_scan, encode_scan};
 
+use self::joins::{decode_key_join, decode_range_join, encode_key_join, encode_range_join};
 use crate::lineage::Stored;
 use crate::read_ahead::ReadAhead;
+use crate::tables::Tables;
 use crate::wire::{Folder, Parcel, VERSION, external, from_json, to_json};
 
 /// Encodes and decodes the scalar, aggregate and window functions that a plan calls. Drivers and executors need the same.
@@ -51,11 +54,12 @@ struct Header {
     keys: usize,
     /// Whether each sort key descends, and whether its NULLs come first.
     order: Vec<(bool, bool)>,
+    watched: Vec<usize>,
 }
 
 pub fn encode(task: &Task, stores: &StoreSettings, functions: &Functions) -> Result<Vec<u8>> {
-    let codec = Codec { folders: Mutex::default(), ahead: None, functions: Arc::clone(functions) };
-    let Routing { keys, order, placement } = &*task.routing;
+    let codec = Codec { folders: Mutex::default(), executor: None, functions: Arc::clone(functions) };
+    let Routing { keys, order, placement, watched } = &*task.routing;
     let mut parts = vec![physical_plan_to_bytes_with_extension_codec(Arc::clone(&task.plan), &codec)?.into()];
     for expr in keys.iter().chain(order.iter().map(|key| &key.expr)) {
         parts.push(codec.encode_expr(expr)?);
@@ -68,12 +72,18 @@ pub fn encode(task: &Task, stores: &StoreSettings, functions: &Functions) -> Res
         folders: codec.folders.into_inner().iter().map(|folder| Folder::clone(folder)).collect(),
         placement: placement.clone(),
         keys: keys.len(),
+        watched: watched.clone(),
         order: order.iter().map(|key| (key.options.descending, key.options.nulls_first)).collect(),
     };
     Ok(Parcel { kind: VERSION.to_owned(), json: to_json(&header)?, parts, numbers: Vec::new() }.encode_to_vec())
 }
 
-pub fn decode(bytes: &[u8], ahead: Arc<ReadAhead>, functions: &Functions) -> Result<(Task, StoreSettings)> {
+pub fn decode(
+    bytes: &[u8],
+    ahead: Arc<ReadAhead>,
+    tables: Arc<Tables>,
+    functions: &Functions,
+) -> Result<(Task, StoreSettings)> {
     let parcel = Parcel::decode(bytes).map_err(external)?;
     if parcel.kind != VERSION {
         return exec_err!("this executor runs unskew {VERSION}, and the driver {}; they must be the same", parcel.kind);
@@ -81,7 +91,7 @@ pub fn decode(bytes: &[u8], ahead: Arc<ReadAhead>, functions: &Functions) -> Res
     let header: Header = from_json(&parcel.json)?;
     let context = TaskContext::default();
     let folders = Mutex::new(header.folders.into_iter().map(Arc::new).collect());
-    let codec = Codec { folders, ahead: Some(ahead), functions: Arc::clone(functions) };
+    let codec = Codec { folders, executor: Some((ahead, tables)), functions: Arc::clone(functions) };
     let mut parts = Parts { parts: parcel.parts.iter(), context: &context, codec: &codec };
     let plan = physical_plan_from_bytes_with_extension_codec(parts.next()?, &context, &codec)?;
     let keys = (0..header.keys).map(|_| parts.expr(&plan.schema())).collect::<Result<_>>()?;
@@ -95,7 +105,7 @@ pub fn decode(bytes: &[u8], ahead: Arc<ReadAhead>, functions: &Functions) -> Res
             number: header.number,
             slice: header.slice,
             plan,
-            routing: Arc::new(Routing { keys, order, placement: header.placement }),
+            routing: Arc::new(Routing { keys, order, placement: header.placement, watched: header.watched }),
         },
         header.stores,
     ))
@@ -130,7 +140,8 @@ impl<'a> Parts<'a> {
 struct Codec {
     /// The folders that a task reads from, each named once.
     folders: Mutex<Vec<Arc<Folder>>>,
-    ahead: Option<Arc<ReadAhead>>,
+    /// Only for decoding.
+    executor: Option<(Arc<ReadAhead>, Arc<Tables>)>,
     functions: Functions,
 }
 
@@ -148,6 +159,11 @@ impl PhysicalExtensionCodec for Codec {
             encode_window(window, &mut parcel, self)?;
         } else if let Some(exec) = node.downcast_ref::<RangeJoinExec>() {
             encode_range_join(&exec.join, &mut parcel, self)?;
+        } else if let Some(exec) = node.downcast_ref::<KeyJoinExec>() {
+            encode_key_join(&exec.join, &mut parcel, self)?;
+        } else if let Some(table) = node.downcast_ref::<SharedTableExec>() {
+            parcel.json = to_json(&(&table.name, table.keys.len()))?;
+            parcel.parts.extend(table.keys.iter().map(|key| self.encode_expr(key)).collect::<Result<Vec<_>>>()?);
         } else if let Some(numbered) = node.downcast_ref::<NumberRowsExec>() {
             parcel.json = to_json(&(&numbered.column, numbered.first))?;
         } else if let Some(exec) = node.downcast_ref::<GenerateExec>() {
@@ -197,6 +213,18 @@ impl PhysicalExtensionCodec for Codec {
             ("RangeJoinExec", [left, right]) => {
                 let join = decode_range_join(&json, &mut parts, [left.schema(), right.schema()])?;
                 Arc::new(RangeJoinExec::try_new(Arc::clone(left), Arc::clone(right), join)?)
+            }
+            ("KeyJoinExec", [left, right]) => {
+                let join = decode_key_join(&json, &mut parts, [left.schema(), right.schema()])?;
+                Arc::new(KeyJoinExec::try_new(Arc::clone(left), Arc::clone(right), join)?)
+            }
+            ("SharedTableExec", [_, ..]) if let Some((ahead, tables)) = &self.executor => {
+                let (name, keys): (TableName, usize) = from_json(&json)?;
+                let keys = (0..keys).map(|_| parts.expr(&schema)).collect::<Result<_>>()?;
+                // The table may be built already, and its blocks are then not to be fetched with the next ones.
+                ahead.end_load();
+                let built = tables.get(name.id, inputs.len());
+                Arc::new(SharedTableExec::new(name, keys, inputs.to_vec(), built))
             }
             _ => return exec_err!("this executor does not know the operator {kind}"),
         })
@@ -262,7 +290,7 @@ impl Codec {
     fn decode_segments(&self, numbers: &[u64]) -> Result<Vec<Segment>> {
         let folders = self.folders.lock();
         let segment = |&[place, file, offset, length, skip, rows]: &[u64; 6]| {
-            let (Some(folder), Some(ahead)) = (folders.get(place as usize), &self.ahead) else {
+            let (Some(folder), Some((ahead, _))) = (folders.get(place as usize), &self.executor) else {
                 return exec_err!("an encoded task names an unknown folder");
             };
             let extent = Extent { bytes: offset..offset + length, rows: skip..skip + rows };
@@ -270,18 +298,6 @@ impl Codec {
         };
         numbers.as_chunks().0.iter().map(segment).collect()
     }
-}
-
-#[derive(Serialize, Deserialize)]
-struct RangeShape {
-    join_type: String,
-    projection: Vec<usize>,
-    keys: usize,
-    nulls_match: bool,
-    /// Whether each is a lower bound, and whether it is strict.
-    bounds: Vec<(bool, bool)>,
-    /// For each column of the residual, its index and whether it is the left side's.
-    residual: Option<Vec<(usize, bool)>>,
 }
 
 fn encode_window(window: &WindowExec, parcel: &mut Parcel, codec: &Codec) -> Result<()> {
@@ -305,48 +321,4 @@ fn decode_window(json: &[u8], parts: &mut Parts, input: &Schema) -> Result<(Wind
     let aggregators =
         names.iter().map(|name| parts.codec.try_decode_udaf(name, parts.next()?)).collect::<Result<_>>()?;
     Ok((WindowSpec { exprs, aggregators, shape }, step))
-}
-
-fn encode_range_join(join: &RangeJoin, parcel: &mut Parcel, codec: &Codec) -> Result<()> {
-    let RangeJoin { condition, residual, join_type, projection } = join;
-    let bounds = || [&condition.first].into_iter().chain(&condition.second);
-    for expr in condition.keys.iter().flatten().chain(bounds().flat_map(|bound| [&bound.indexed, &bound.probing])) {
-        parcel.parts.push(codec.encode_expr(expr)?);
-    }
-    if let Some(residual) = residual {
-        parcel.parts.extend([encode_schema(residual.schema())?, codec.encode_expr(residual.expression())?]);
-    }
-    let columns =
-        |filter: &JoinFilter| filter.column_indices().iter().map(|c| (c.index, c.side == JoinSide::Left)).collect();
-    parcel.json = to_json(&RangeShape {
-        join_type: join_type.to_string(),
-        projection: projection.clone(),
-        keys: condition.keys.len(),
-        nulls_match: condition.nulls_match,
-        bounds: bounds().map(|bound| (bound.is_lower, bound.is_strict)).collect(),
-        residual: residual.as_ref().map(columns),
-    })?;
-    Ok(())
-}
-
-fn decode_range_join(json: &[u8], parts: &mut Parts, schemas: [SchemaRef; 2]) -> Result<RangeJoin> {
-    let RangeShape { join_type, projection, keys, nulls_match, bounds, residual } = from_json(json)?;
-    let mut pair = || Result::<_>::Ok([parts.expr(&schemas[0])?, parts.expr(&schemas[1])?]);
-    let keys = (0..keys).map(|_| pair()).collect::<Result<_>>()?;
-    let bound =
-        |(is_lower, is_strict)| pair().map(|[indexed, probing]| Bound { indexed, probing, is_lower, is_strict });
-    let mut bounds = bounds.into_iter().map(bound).collect::<Result<Vec<_>>>()?.into_iter();
-    let first = bounds.next().ok_or_else(|| internal_datafusion_err!("a range join without a bound"))?;
-    let filter = |columns: Vec<(usize, bool)>| {
-        let column =
-            |(index, is_left)| ColumnIndex { index, side: if is_left { JoinSide::Left } else { JoinSide::Right } };
-        let schema = parts.schema()?;
-        Result::<_>::Ok(JoinFilter::new(parts.expr(&schema)?, columns.into_iter().map(column).collect(), schema))
-    };
-    Ok(RangeJoin {
-        condition: RangeCondition { keys, nulls_match, first, second: bounds.next() },
-        residual: residual.map(filter).transpose()?,
-        join_type: join_type.parse::<JoinType>()?,
-        projection,
-    })
 }

@@ -1,0 +1,202 @@
+//! Aggregates rows before they are multiplied, by a join whose keys repeat or by grouping sets.
+//!
+//! A bot has 20,000 clicks and 10,000 impressions. For `sum(cost) GROUP BY campaign`, the clicks first become one row with
+//! their sum. The join then gives 10,000 rows instead of 200 million, and their sums are merged as those of tasks are.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{Column, Literal, lit};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use itertools::Itertools;
+use unskew_core::profile::Decision;
+
+use super::columns::{Named, columns_in, named_column, renumbered};
+use super::estimate::Estimate;
+use super::{Driver, Fragment};
+use crate::Plan;
+use crate::operators::GenerateExec;
+
+/// What lies beneath an aggregate's second half.
+pub enum Beneath {
+    /// The input of its first half.
+    Rows(Fragment),
+    States(Fragment),
+}
+
+/// The first half of an aggregate, in terms of the node that multiplies its rows.
+pub struct Early<'a> {
+    partial: &'a AggregateExec,
+    pub source: &'a Plan,
+    /// The aggregate's input, from the source's columns.
+    inputs: Vec<Named>,
+    /// Those inputs that the calls read, and those that the keys do.
+    arguments: Vec<usize>,
+    keys: Vec<usize>,
+}
+
+impl<'a> Early<'a> {
+    /// `None` unless the calls give the same in any order of the rows, and cannot fail.
+    pub fn of(partial: &'a AggregateExec) -> Option<Self> {
+        let calls = partial.aggr_expr();
+        let is_plain = |name| matches!(name, "sum" | "exact_sum" | "count" | "avg" | "min" | "max");
+        if !calls.iter().all(|call| is_plain(call.fun().name())) || !partial.group_expr().is_single() {
+            return None;
+        }
+        let (source, inputs) = match partial.input().downcast_ref::<ProjectionExec>() {
+            Some(projection) => (projection.input(), values_of(projection)),
+            None => (partial.input(), all_columns(&partial.input().schema())),
+        };
+        let operands = calls.iter().flat_map(|call| call.expressions()).collect_vec();
+        let arguments = columns_in(operands.iter().chain(partial.filter_expr().iter().flatten()));
+        Some(Self { partial, source, inputs, arguments, keys: columns_in(&partial.group_expr().input_exprs()) })
+    }
+
+    /// The aggregate's input, from the source's rows.
+    pub fn input(&self, rows: Fragment) -> Result<Fragment> {
+        if self.partial.input().is::<ProjectionExec>() { rows.apply(self.partial.input()) } else { Ok(rows) }
+    }
+
+    /// The source's columns that the calls read.
+    pub fn argument_columns(&self) -> Vec<usize> {
+        columns_in(self.arguments.iter().map(|input| &self.inputs[*input].0))
+    }
+
+    pub fn key_columns(&self) -> Vec<usize> {
+        columns_in(self.keys.iter().map(|input| &self.inputs[*input].0))
+    }
+
+    /// Groups by the `kept` columns. The others become NULL, and the calls' states follow them.
+    ///
+    /// `place` says where the rows have each of the source's columns.
+    pub fn reduce(&self, rows: Fragment, place: impl Fn(usize) -> Result<usize>, kept: &[usize]) -> Result<Fragment> {
+        let layout = Arc::clone(&rows.schema);
+        let mut values = self.input_from(&layout, &self.arguments, place)?;
+        values.extend(kept.iter().map(|column| named_column(&layout, *column)));
+        let rows = project(rows, values)?;
+        let keys = all_columns(&rows.schema).split_off(self.inputs.len());
+        let filters = self.partial.filter_expr().to_vec();
+        let input = Arc::clone(&rows.schema);
+        let groups = self.aggregate(rows, AggregateMode::Partial, PhysicalGroupBy::new_single(keys), filters, input)?;
+
+        let column = |column: usize| match kept.iter().position(|known| *known == column) {
+            Some(key) => named_column(&groups.schema, key),
+            None => (lit(ScalarValue::Null), layout.field(column).name().clone()),
+        };
+        let states = all_columns(&groups.schema).split_off(kept.len());
+        let values = (0..layout.fields().len()).map(column).chain(states).collect();
+        project(groups.step("partial aggregate"), values)
+    }
+
+    /// Gives what the aggregate's first half would have, from rows whose last columns are the states.
+    pub fn merge(&self, rows: Fragment, place: impl Fn(usize) -> Result<usize>) -> Result<Fragment> {
+        let groups = self.partial.group_expr();
+        let count = self.partial.schema().fields().len() - groups.expr().len();
+        let states = |rows: &Fragment| all_columns(&rows.schema).split_off(rows.schema.fields().len() - count);
+        let values = [self.input_from(&rows.schema, &self.keys, place)?, states(&rows)].concat();
+        let rows = project(rows, values)?;
+        let values = [groups.expr().to_vec(), states(&rows)].concat();
+        let unfiltered = vec![None; self.partial.aggr_expr().len()];
+        let input = self.partial.input_schema();
+        self.aggregate(project(rows, values)?, AggregateMode::PartialReduce, groups.as_final(), unfiltered, input)
+    }
+
+    /// The aggregate's input, with NULL in all columns but some.
+    fn input_from(
+        &self,
+        rows: &Schema,
+        wanted: &[usize],
+        place: impl Fn(usize) -> Result<usize>,
+    ) -> Result<Vec<Named>> {
+        let column = |column| place(column).map(|place| Column::new(rows.field(place).name(), place));
+        let value = |(index, (value, name)): (usize, &Named)| {
+            Ok((
+                if wanted.contains(&index) { renumbered(value, column)? } else { lit(ScalarValue::Null) },
+                name.clone(),
+            ))
+        };
+        self.inputs.iter().enumerate().map(value).collect()
+    }
+
+    fn aggregate(
+        &self,
+        rows: Fragment,
+        mode: AggregateMode,
+        keys: PhysicalGroupBy,
+        filters: Vec<Option<PhysicalExprRef>>,
+        input: SchemaRef,
+    ) -> Result<Fragment> {
+        let calls = self.partial.aggr_expr().to_vec();
+        let node: Plan = Arc::new(AggregateExec::try_new(mode, keys, calls, filters, stand_in(&rows), input)?);
+        rows.apply(&node)
+    }
+}
+
+/// Grouping takes some floating-point values, and so some nested ones, for equal that a later step can tell apart.
+pub fn can_group_by(columns: &[usize], schema: &Schema) -> bool {
+    columns.iter().map(|column| schema.field(*column).data_type()).all(|it| !it.is_floating() && !it.is_nested())
+}
+
+fn values_of(projection: &ProjectionExec) -> Vec<Named> {
+    projection.expr().iter().map(|column| (Arc::clone(&column.expr), column.alias.clone())).collect()
+}
+
+fn all_columns(schema: &Schema) -> Vec<Named> {
+    (0..schema.fields().len()).map(|column| named_column(schema, column)).collect()
+}
+
+fn stand_in(rows: &Fragment) -> Plan {
+    Arc::new(EmptyExec::new(Arc::clone(&rows.schema)))
+}
+
+fn project(rows: Fragment, values: Vec<Named>) -> Result<Fragment> {
+    rows.unlisted(move |rows| Ok(Arc::new(ProjectionExec::try_new(values.clone(), rows)?)))
+}
+
+impl Driver {
+    pub(super) async fn beneath(&self, partial: &AggregateExec) -> Result<Beneath> {
+        if let Some(early) = Early::of(partial).filter(|_| self.tuning.balance) {
+            if let Some(states) = self.aggregate_before_repeats(&early).await? {
+                return Ok(Beneath::States(states));
+            }
+            if let Some(beneath) = self.join_beneath(&early).await? {
+                return Ok(beneath);
+            }
+        }
+        Ok(Beneath::Rows(self.distribute(partial.input()).await?))
+    }
+
+    /// Where every row is repeated for each element of one constant array, as grouping sets do, the groups are instead.
+    async fn aggregate_before_repeats(&self, early: &Early<'_>) -> Result<Option<Fragment>> {
+        let Some(exec) = early.source.downcast_ref::<GenerateExec>() else { return Ok(None) };
+        let Some(projection) = early.source.children()[0].downcast_ref::<ProjectionExec>() else { return Ok(None) };
+        let (generator, mut values) = (exec.generator, values_of(projection));
+        let kept = early.key_columns().into_iter().filter(|column| *column != generator.column).collect_vec();
+        let is_worthwhile = values[generator.column].0.is::<Literal>()
+            && !generator.may_be_uneven
+            && !early.argument_columns().contains(&generator.column)
+            && !kept.is_empty()
+            && can_group_by(&kept, &projection.schema())
+            && Estimate::of(projection.input()).reads > self.tuning.min_task_rows as f64;
+        if !is_worthwhile {
+            return Ok(None);
+        }
+        let array = std::mem::replace(&mut values[generator.column].0, lit(ScalarValue::Null));
+        let rows: Plan = Arc::new(ProjectionExec::try_new(values, Arc::clone(projection.input()))?);
+        let groups = early.reduce(self.distribute(&rows).await?, Ok, &kept)?;
+
+        let mut values = all_columns(&groups.schema);
+        values[generator.column].0 = array;
+        let mut fields = groups.schema.fields().to_vec();
+        fields[generator.column] = Arc::clone(&early.source.schema().fields()[generator.column]);
+        let groups = project(groups, values)?;
+        let repeating = GenerateExec::plan(stand_in(&groups), generator, Arc::new(Schema::new(fields)));
+        let decision = Decision::new("aggregate_early", true, "rows are grouped before they are repeated for each set");
+        Ok(Some(early.merge(groups.apply(&repeating)?, Ok)?.decided([decision])))
+    }
+}
