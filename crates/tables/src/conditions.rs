@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::DataFusionError;
 use unskew_plan::{Condition, Error};
+pub use unskew_records::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, raised, refuse};
 
 use crate::location::about;
 
@@ -19,25 +20,13 @@ unskew_plan::conditions! {
     INVALID_PARTITION_COLUMN_DATA_TYPE "0A000" Analysis;
     ALL_PARTITION_COLUMNS_NOT_ALLOWED "KD005" Analysis;
     PARTITION_COLUMN_NOT_FOUND_IN_SCHEMA "42000" Analysis;
-    UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE "0A000" Analysis;
-    UNSUPPORTED_FEATURE.QUERY_ONLY_CORRUPT_RECORD_COLUMN "0A000" Analysis;
-    MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION "22023" Spark;
     FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER "KD001" Spark;
     FAILED_READ_FILE.FILE_NOT_EXIST "KD001" Spark;
     FAILED_READ_FILE.NO_HINT "KD001" Spark;
     FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH "KD001" Spark;
 }
 
-pub const MALFORMED_RECORD: Condition = WITHOUT_SUGGESTION;
 pub const UNREADABLE_FILE: Condition = NO_HINT;
-
-pub fn raised(error: Error) -> DataFusionError {
-    DataFusionError::External(error.raised())
-}
-
-pub fn refuse<T>(condition: Condition, message: impl Into<String>) -> Result<T> {
-    Err(raised(condition.error(message)))
-}
 
 /// As [`about`], under a condition.
 pub fn blame(condition: Condition, file: impl Display, cause: impl Display) -> DataFusionError {

@@ -5,20 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Field, FieldRef};
 use datafusion::common::Result;
-use unskew_plan::{Semantics, Type};
-use unskew_values::{arrow_schema, field_of, from_arrow};
+use unskew_plan::Semantics;
+pub use unskew_records::types::{spark_type, type_name};
+use unskew_values::{arrow_schema, field_of};
 
 use crate::conditions::raised;
-
-/// The name that Spark gives a type, or else Arrow's.
-pub fn type_name(data_type: &DataType) -> String {
-    from_arrow(data_type).map_or_else(|| data_type.to_string().to_lowercase(), |known| known.to_string())
-}
-
-/// With the fields of intervals and the lengths of strings, which the column's metadata notes.
-pub fn spark_type(column: &Field) -> Result<Type> {
-    Ok(field_of(column).map_err(raised)?.data_type)
-}
 
 /// A column as a table has it: in the layout that queries work on, and with NULL allowed at every depth.
 pub fn table_column(column: &Field) -> Result<Field> {

@@ -4,16 +4,12 @@
 //! For the command line, `detect` finds a CSV file's layout and types, and reads it with the same splitter.
 
 mod bytes;
-mod columns;
 mod csv;
 mod detect;
-mod ignored;
 mod json;
-mod malformed;
 mod plain;
 mod survey;
 mod table;
-mod values;
 mod write;
 
 pub use self::bytes::chunks::Chunk;

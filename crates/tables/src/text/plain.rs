@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, exec_err, plan_err};
 use serde::{Deserialize, Serialize};
+use unskew_records::columns::strings;
+use unskew_records::lines::LineEnd;
+use unskew_records::malformed::Parsed;
 
 use super::bytes::charset::{Charset, NOT_UTF8, lossy};
 use super::bytes::chunks::{Chunks, Framing, chunks};
-use super::bytes::lines::LineEnd;
-use super::columns::strings;
-use super::malformed::Parsed;
 use crate::context::Manner;
 use crate::data_file::DataFile;
 use crate::options::Options;

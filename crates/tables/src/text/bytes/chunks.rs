@@ -12,16 +12,16 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use object_store::{GetOptions, GetResultPayload};
 use tokio_util::io::{StreamReader, SyncIoBridge};
+use unskew_records::csv::split::last_record_start;
+use unskew_records::csv::syntax::Syntax;
+use unskew_records::lines::LineEnd;
 
 use super::charset::Charset;
 use super::codec::Codec;
-use super::lines::LineEnd;
 use crate::conditions::{UNREADABLE_FILE, blame};
 use crate::data_file::DataFile;
 use crate::location::about;
 use crate::stores::Stores;
-use crate::text::csv::split::last_record_start;
-use crate::text::csv::syntax::Syntax;
 use crate::text::json::cuts;
 
 const CHUNK_BYTES: usize = 1 << 20;

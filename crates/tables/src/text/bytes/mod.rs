@@ -4,4 +4,3 @@ pub mod charset;
 pub mod chunks;
 pub mod codec;
 mod hadoop;
-pub mod lines;

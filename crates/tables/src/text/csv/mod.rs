@@ -1,12 +1,5 @@
-//! CSV: how text is split into cells, and how Spark names and types them.
+//! Files of CSV as Spark reads them: their records, their header and their columns.
 
-mod cells;
 mod header;
-mod infer;
 pub mod open;
-pub mod options;
-mod quoted;
 pub mod reader;
-pub mod records;
-pub mod split;
-pub mod syntax;

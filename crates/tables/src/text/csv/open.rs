@@ -6,12 +6,16 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result};
 use futures::TryStreamExt;
 use itertools::Itertools;
+use unskew_records::csv::cells::Spellings;
+use unskew_records::csv::infer::Inference;
+use unskew_records::csv::options::syntax;
+use unskew_records::csv::syntax::QuotedLineEnds;
+use unskew_records::lines::LineEnd;
+use unskew_records::malformed::Policy;
+use unskew_records::values::ISO_DATE;
 
-use super::cells::Spellings;
 use super::header::FirstRecord;
-use super::infer::Inference;
 use super::reader::CsvReader;
-use super::syntax::QuotedLineEnds;
 use crate::context::Context;
 use crate::data_file::DataFile;
 use crate::location::about;
@@ -19,10 +23,7 @@ use crate::options::Options;
 use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, lossy};
 use crate::text::bytes::chunks::Head;
-use crate::text::bytes::lines::LineEnd;
-use crate::text::malformed::Policy;
 use crate::text::survey;
-use crate::text::values::ISO_DATE;
 
 /// Gives the reader, the table's columns, and the line end of each file.
 pub async fn open(
@@ -54,13 +55,13 @@ pub async fn open(
 }
 
 fn reader(context: &Context, options: &mut Options) -> Result<CsvReader> {
-    let syntax = super::options::syntax(options, false)?;
+    let syntax = syntax(options, false)?;
     let prunes = context.settings.prunes_csv_columns() && !syntax.spans_lines();
     Ok(CsvReader {
         syntax,
         charset: Charset::take(options)?.unwrap_or_default(),
         spellings: Spellings::take(options, &context.zone)?,
-        policy: Policy::take(options, context)?,
+        policy: Policy::take(options, context.settings.corrupt_column())?,
         has_header: options.flag("header")?.unwrap_or(false),
         checks_header: options.flag("enforceSchema")? == Some(false),
         prunes: options.flag("columnPruning")?.unwrap_or(prunes),

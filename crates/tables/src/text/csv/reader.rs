@@ -7,19 +7,19 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_datafusion_err};
 use futures::{StreamExt, TryStreamExt, future};
 use serde::{Deserialize, Serialize};
+use unskew_records::csv::cells::Spellings;
+use unskew_records::csv::records::{Cells, split};
+use unskew_records::csv::split::{Flaw, Record, Splitter};
+use unskew_records::csv::syntax::{StrayQuotes, Syntax};
+use unskew_records::lines::LineEnd;
+use unskew_records::malformed::{Cause, Fault, Parsed, Policy, excerpt};
 
-use super::cells::Spellings;
 use super::header::FirstRecord;
-use super::records::{Cells, split};
-use super::split::{Flaw, Record, Splitter};
-use super::syntax::{StrayQuotes, Syntax};
 use crate::data_file::DataFile;
 use crate::location::about;
 use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, lossy};
 use crate::text::bytes::chunks::{Chunk, Chunks, Framing, chunks};
-use crate::text::bytes::lines::LineEnd;
-use crate::text::malformed::{Cause, Fault, Parsed, Policy, excerpt};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CsvReader {

@@ -2,9 +2,8 @@
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use serde::{Deserialize, Serialize};
+use unskew_records::columns::boolean;
 use unskew_values::spelling::Digits;
-
-use crate::text::columns::boolean;
 
 /// What stands for a missing number or date.
 const NULL_MARKERS: [&str; 7] = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N"];

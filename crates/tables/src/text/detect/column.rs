@@ -3,14 +3,14 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::*;
 use serde::{Deserialize, Serialize};
+use unskew_records::columns::{Converted, boolean, booleans, primitives, strings};
+use unskew_records::csv::records::Cell;
+use unskew_records::malformed::excerpt;
+use unskew_records::numbers::fits_double;
 use unskew_values::spelling::Digits;
 
 use super::cells::{DecimalMark, Kind, Sign, date, instant, is_missing, plain_number, timestamp};
 use super::layout::Quoting;
-use super::numbers::fits_double;
-use crate::text::columns::{Converted, boolean, booleans, primitives, strings};
-use crate::text::csv::records::Cell;
-use crate::text::malformed::excerpt;
 use crate::types::type_name;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

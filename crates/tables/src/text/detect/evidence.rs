@@ -1,14 +1,14 @@
 //! Chooses the type of a column from its cells.
 
 use arrow::datatypes::{DataType, TimeUnit};
+use unskew_records::csv::records::Cell;
+use unskew_records::numbers::{MAX_PRECISION, Numbers};
+use unskew_records::values::instant_type;
 
 use super::cells::{DateOrder, DecimalMark, Kind, Sign, is_dotted_date, is_missing, plain_number};
 use super::column::Column;
 use super::layout::Quoting;
-use super::numbers::{MAX_PRECISION, Numbers};
 use super::options::{Choices, Forced};
-use crate::text::csv::records::Cell;
-use crate::text::values::instant_type;
 
 const POINT: Kind = Kind::Number(DecimalMark::Point);
 const COMMA: Kind = Kind::Number(DecimalMark::Comma);

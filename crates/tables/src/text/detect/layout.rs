@@ -2,6 +2,11 @@
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use unskew_records::csv::records::{Cell, Cells};
+use unskew_records::csv::split::Record;
+use unskew_records::csv::syntax::Syntax;
+use unskew_records::lines::LineEnd;
+use unskew_records::malformed::excerpt;
 
 use super::cells::{Sign, is_missing, is_value};
 use super::marks::{self, RECORDS_EXAMINED, SEPARATORS, Sample};
@@ -9,11 +14,6 @@ use super::options::{Blank, Choices};
 use crate::format::Format;
 use crate::text::bytes::charset::NOT_UTF8;
 use crate::text::bytes::chunks::Head;
-use crate::text::bytes::lines::LineEnd;
-use crate::text::csv::records::{Cell, Cells};
-use crate::text::csv::split::Record;
-use crate::text::csv::syntax::Syntax;
-use crate::text::malformed::excerpt;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CsvLayout {

@@ -1,11 +1,11 @@
 //! Finds a file's separator and escape: those under which the fewest records are at fault.
 
 use itertools::Itertools;
+use unskew_records::csv::records::{Cells, split};
+use unskew_records::csv::split::{Flaw, Record};
+use unskew_records::csv::syntax::Syntax;
 
 use super::options::Choices;
-use crate::text::csv::records::{Cells, split};
-use crate::text::csv::split::{Flaw, Record};
-use crate::text::csv::syntax::Syntax;
 
 /// Of two that fit equally well, a tab is the less likely to be text.
 pub const SEPARATORS: [&str; 4] = ["\t", ",", ";", "|"];

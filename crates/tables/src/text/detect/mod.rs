@@ -7,6 +7,5 @@ mod column;
 mod evidence;
 pub mod layout;
 pub mod marks;
-pub mod numbers;
 mod options;
 pub mod reader;

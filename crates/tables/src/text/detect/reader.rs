@@ -9,6 +9,9 @@ use datafusion::common::{Result, exec_datafusion_err, plan_err};
 use futures::TryStreamExt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use unskew_records::csv::records::{Cells, split};
+use unskew_records::csv::split::{Flaw, Record};
+use unskew_records::malformed::{Parsed, excerpt};
 
 use super::cells::{DecimalMark, Kind};
 use super::column::Column;
@@ -22,9 +25,6 @@ use crate::options::Options;
 use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, NOT_UTF8};
 use crate::text::bytes::chunks::{Chunks, Framing, Head, chunks};
-use crate::text::csv::records::{Cells, split};
-use crate::text::csv::split::{Flaw, Record};
-use crate::text::malformed::{Parsed, excerpt};
 use crate::text::survey;
 
 /// The types of a table come from this many bytes at its start.

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result};
 use futures::TryStreamExt;
+use unskew_records::json::infer::{Rules, Shape, SparkRules};
+use unskew_records::json::scanner::{Allowances, Scanned, Scanner};
+use unskew_records::json::tape::{Kind, Record, Tape};
+use unskew_records::lines::LineEnd;
+use unskew_records::malformed::{Cause, Fault, Mode, Policy};
+use unskew_records::values::TimeOptions;
 
-use super::infer::{Rules, Shape, SparkRules};
 use super::reader::{JsonLayout, JsonReader};
-use super::scanner::{Allowances, Scanned, Scanner};
-use super::tape::{Kind, Record, Tape};
 use crate::context::Context;
 use crate::data_file::DataFile;
 use crate::options::Options;
 use crate::text::bytes::charset::{Charset, lossy};
 use crate::text::bytes::chunks::Head;
-use crate::text::bytes::lines::LineEnd;
-use crate::text::malformed::{Cause, Fault, Mode, Policy};
 use crate::text::survey;
-use crate::text::values::TimeOptions;
 
 /// The reader, the table's columns, and the layout of each file.
 type Opened = (JsonReader, SchemaRef, Vec<JsonLayout>);
@@ -35,7 +35,7 @@ pub async fn open_as_spark(
         charset: Charset::take(options)?,
         line_end: LineEnd::take(options)?,
         times: TimeOptions::take(options, &context.zone)?,
-        policy: Policy::take(options, context)?,
+        policy: Policy::take(options, context.settings.corrupt_column())?,
         is_strict: false,
     };
     let infers_instants = options.flag("inferTimestamp")?.unwrap_or(false) && given.is_none();

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_datafusion_err};
 use serde::{Deserialize, Serialize};
+use unskew_records::json::convert::{Converter, Slot};
+use unskew_records::json::scanner::{Allowances, Scanned, Scanner};
+use unskew_records::json::tape::{Record, Tape};
+use unskew_records::lines::LineEnd;
+use unskew_records::malformed::{Cause, Fault, Parsed, Policy};
+use unskew_records::values::TimeOptions;
 
-use super::convert::{Converter, Slot};
-use super::scanner::{Allowances, Scanned, Scanner};
 use super::strict;
-use super::tape::{Record, Tape};
 use crate::data_file::DataFile;
 use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, NOT_UTF8, lossy};
 use crate::text::bytes::chunks::{Chunks, Framing, chunks};
-use crate::text::bytes::lines::LineEnd;
-use crate::text::malformed::{Cause, Fault, Parsed, Policy};
-use crate::text::values::TimeOptions;
 use crate::types::spark_type;
 
 /// How a file's records are told apart.

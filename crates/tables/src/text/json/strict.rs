@@ -1,8 +1,8 @@
 //! The command line's JSON records: every value is read, and one that is broken or no object is an error.
 
-use super::scanner::{Scanned, Scanner};
-use super::tape::Record;
-use crate::text::malformed::excerpt;
+use unskew_records::json::scanner::{Scanned, Scanner};
+use unskew_records::json::tape::Record;
+use unskew_records::malformed::excerpt;
 
 /// `spans_lines` means that the text is a piece as [`super::cuts`] makes them, and may begin or end inside an array.
 pub fn records<'a>(scanner: &mut Scanner<'a>, spans_lines: bool) -> Result<Vec<Record<'a>>, String> {

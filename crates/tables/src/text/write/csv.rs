@@ -4,11 +4,12 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
+use unskew_records::csv::options::syntax;
+use unskew_records::csv::syntax::Syntax;
+use unskew_records::csv::write::SparkQuotes;
+use unskew_records::notation::Notation;
 
-use super::values::Notation;
 use crate::options::Options;
-use crate::text::csv::options::syntax;
-use crate::text::csv::syntax::Syntax;
 use crate::text::detect::layout::{needs_quoted_name, needs_quotes};
 use crate::text::detect::marks::RECORDS_EXAMINED;
 
@@ -29,15 +30,6 @@ enum Quotes {
     Spark(SparkQuotes),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct SparkQuotes {
-    quotes_all: bool,
-    /// Whether a quote in a cell is a reason to quote it.
-    escapes_quotes: bool,
-    null: String,
-    empty: String,
-}
-
 impl CsvWriter {
     /// Writes what `--table` reads back without options.
     pub fn for_detection(separator: &str) -> Self {
@@ -49,12 +41,7 @@ impl CsvWriter {
     }
 
     pub fn as_spark(options: &mut Options) -> Result<Self> {
-        let quotes = SparkQuotes {
-            quotes_all: options.flag("quoteAll")?.unwrap_or(false),
-            escapes_quotes: options.flag("escapeQuotes")?.unwrap_or(true),
-            null: options.take("nullValue").unwrap_or_default(),
-            empty: options.take("emptyValue").unwrap_or_else(|| "\"\"".to_owned()),
-        };
+        let quotes = SparkQuotes::take(options)?;
         let has_header = options.flag("header")?.unwrap_or(false);
         Ok(Self { syntax: syntax(options, true)?, has_header, quotes: Quotes::Spark(quotes) })
     }
@@ -67,7 +54,7 @@ impl CsvWriter {
         for (position, (field, column)) in schema.fields().iter().zip(first_rows.columns()).enumerate() {
             if matches!(self.quotes, Quotes::Protective) && looks_like_numbers(column)? {
                 self.cell(out, position, None, true);
-                self.quoted(out, field.name());
+                self.syntax.write_quoted(out, field.name());
             } else {
                 self.cell(out, position, Some(field.name()), true);
             }
@@ -112,71 +99,14 @@ impl CsvWriter {
             out.push_str(&self.syntax.separator);
         }
         match (&self.quotes, text) {
-            (Quotes::Spark(quotes), _) => self.spark_cell(out, position, text, quotes),
+            (Quotes::Spark(quotes), _) => self.syntax.write_cell(out, position, text, quotes),
             (_, None) => {}
             (Quotes::Needed, Some(text)) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
-                self.quoted(out, text)
+                self.syntax.write_quoted(out, text)
             }
-            (Quotes::Protective, Some(text)) if is_text && needs_quotes(text) => self.quoted(out, text),
+            (Quotes::Protective, Some(text)) if is_text && needs_quotes(text) => self.syntax.write_quoted(out, text),
             (_, Some(text)) => out.push_str(text),
         }
-    }
-
-    fn spark_cell(&self, out: &mut String, position: usize, text: Option<&str>, quotes: &SparkQuotes) {
-        let (written, is_stand_in) = match text {
-            None => (quotes.null.as_str(), true),
-            Some(text) if self.trimmed_end(self.trimmed_start(text)).is_empty() => (quotes.empty.as_str(), true),
-            Some(text) => (text, false),
-        };
-        let quote = self.quote();
-        if is_stand_in && written.len() >= 2 && written.starts_with(quote) && written.ends_with(quote) {
-            return out.push_str(written);
-        }
-        let text = self.trimmed_start(written);
-        let is_like_comment = position == 0 && written.starts_with(self.syntax.comment.as_deref().unwrap_or("#"));
-        let line_end = self.syntax.line_end.written();
-        let is_special = |character| {
-            matches!(character, '\n' | '\r')
-                || (character == quote && quotes.escapes_quotes)
-                || line_end.contains(character)
-        };
-        let is_quoted = quotes.quotes_all
-            || is_like_comment
-            || text.starts_with(quote)
-            || text.contains(is_special)
-            || text.contains(&self.syntax.separator);
-        let text = self.trimmed_end(text);
-        if is_quoted { self.quoted(out, text) } else { out.push_str(text) }
-    }
-
-    fn trimmed_start<'a>(&self, text: &'a str) -> &'a str {
-        if self.syntax.trims_start { text.trim_start_matches(|character| character <= ' ') } else { text }
-    }
-
-    fn trimmed_end<'a>(&self, text: &'a str) -> &'a str {
-        if self.syntax.trims_end { text.trim_end_matches(|character| character <= ' ') } else { text }
-    }
-
-    fn quote(&self) -> char {
-        self.syntax.quote.unwrap_or(0).into()
-    }
-
-    fn quoted(&self, out: &mut String, text: &str) {
-        let quote = self.quote();
-        let escape = char::from(self.syntax.escape.unwrap_or(0));
-        let line_end = self.syntax.line_end.written();
-        out.push(quote);
-        for character in text.chars() {
-            if character == quote {
-                out.push(escape);
-            } else if character == escape {
-                out.extend(self.syntax.escape_of_escape.map(char::from));
-            } else if character == '\n' && line_end == "\r\n" {
-                out.push('\r');
-            }
-            out.push(character);
-        }
-        out.push(quote);
     }
 }
 

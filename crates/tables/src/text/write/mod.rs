@@ -1,8 +1,6 @@
 //! Rows as the bytes of a text file: as Spark writes them, or for the command line so that it reads them back.
 
 mod csv;
-mod json;
-mod values;
 
 use std::sync::Arc;
 
@@ -11,15 +9,16 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::{Result, not_impl_err, plan_err};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use unskew_records::ignored;
+use unskew_records::json::write::JsonWriter;
+use unskew_records::lines::LineEnd;
+use unskew_records::notation::{Notation, with_intervals_as_text};
+use unskew_records::values::TimeOptions;
 
 use self::csv::CsvWriter;
-use self::json::JsonWriter;
-use self::values::{Notation, with_intervals_as_text};
 use super::bytes::charset::Charset;
 use super::bytes::codec::{Codec, Compressor};
-use super::bytes::lines::LineEnd;
-use super::values::TimeOptions;
-use super::{ignored, plain};
+use super::plain;
 use crate::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, refuse};
 use crate::context::{Context, Manner};
 use crate::encoder::Encoder;
@@ -48,7 +47,9 @@ impl TextFormat {
         let is_spark = context.manner == Manner::Spark;
         let (writer, extension) = match format {
             Format::Text => (Writer::Plain(LineEnd::take(options)?), "txt"),
-            Format::Json if is_spark => (Writer::Json(JsonWriter::as_spark(context, options)?), "json"),
+            Format::Json if is_spark => {
+                (Writer::Json(JsonWriter::as_spark(options, context.settings.omits_json_nulls())?), "json")
+            }
             Format::Json => (Writer::Json(JsonWriter::standard()), "json"),
             _ if is_spark => (Writer::Csv(Box::new(CsvWriter::as_spark(options)?)), "csv"),
             Format::Tsv => (Writer::Csv(Box::new(CsvWriter::for_detection("\t"))), "tsv"),

@@ -7,8 +7,8 @@ use unskew_values::spelling::Digits;
 
 use super::convert::non_finite;
 use super::tape::{Id, Kind, Tape};
-use crate::text::detect::numbers::Numbers;
-use crate::text::values::{TimeReader, instant_type, wider_number};
+use crate::numbers::Numbers;
+use crate::values::{TimeReader, instant_type, wider_number};
 
 /// Plans, schemas and kernels all recurse into a type.
 const MAX_NESTING: usize = 100;

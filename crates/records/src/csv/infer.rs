@@ -1,12 +1,12 @@
 //! Spark's `inferSchema` for CSV: a column has the narrowest type that all of its cells fit.
 
 use arrow::datatypes::DataType::{self, *};
-use datafusion::common::Result;
+use datafusion_common::Result;
 use unskew_values::spelling::Digits;
 
 use super::cells::Spellings;
-use crate::text::columns::boolean;
-use crate::text::values::{ISO_DATE, TimeReader, instant_type, wider_number};
+use crate::columns::boolean;
+use crate::values::{ISO_DATE, TimeReader, instant_type, wider_number};
 
 /// Dates in these patterns are also timestamps without a pattern, so a column may mix the two.
 const DATES_THAT_CAST: [&str; 7] = [ISO_DATE, "yyyy-M-d", "yyyy-M-dd", "yyyy-MM-d", "yyyy-MM", "yyyy-M", "yyyy"];

@@ -1,17 +1,17 @@
 //! How Spark turns the cells of CSV into values.
 
 use arrow::datatypes::*;
-use datafusion::common::Result;
+use datafusion_common::Result;
 use serde::{Deserialize, Serialize};
 use unskew_plan::Type;
 use unskew_values::spelling::parse_float;
 
 use super::records::Cell;
+use crate::columns::{Converted, boolean, booleans, primitives, strings};
 use crate::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, refuse};
 use crate::options::Options;
-use crate::text::columns::{Converted, boolean, booleans, primitives, strings};
-use crate::text::values::{TimeOptions, decimal, intervals};
 use crate::types::spark_type;
+use crate::values::{TimeOptions, decimal, intervals};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spellings {

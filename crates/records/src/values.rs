@@ -1,7 +1,7 @@
 //! How Spark reads a date, a time or a decimal from text. CSV and JSON share these rules and their options.
 
 use arrow::datatypes::{DataType, DurationMicrosecondType, IntervalYearMonthType};
-use datafusion::common::{Result, not_impl_err, plan_datafusion_err};
+use datafusion_common::{Result, not_impl_err, plan_datafusion_err};
 use serde::{Deserialize, Serialize};
 use unskew_plan::{Type, Units};
 use unskew_values::calendar::day_of;
@@ -10,7 +10,7 @@ use unskew_values::spelling::{
 };
 use unskew_values::to_arrow;
 
-use super::columns::{Converted, primitives};
+use crate::columns::{Converted, primitives};
 use crate::conditions::raised;
 use crate::options::Options;
 

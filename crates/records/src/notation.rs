@@ -6,15 +6,15 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::*;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
+use datafusion_common::{Result, exec_datafusion_err, not_impl_err};
 use serde::{Deserialize, Serialize};
 use unskew_plan::{CastMode, Semantics, Type};
 use unskew_values::cast::cast;
 use unskew_values::spelling::{Pattern, Zone, write_date, write_float, write_shifted_clock, write_short_decimal};
 
 use crate::conditions::raised;
-use crate::text::values::{ISO_DATE, TimeOptions};
 use crate::types::{spark_type, type_name};
+use crate::values::{ISO_DATE, TimeOptions};
 
 const INSTANT_PATTERN: &str = "yyyy-MM-dd'T'HH:mm:ss[.SSS][XXXXX]";
 const CLOCK_PATTERN: &str = "yyyy-MM-dd'T'HH:mm:ss[.SSS]";

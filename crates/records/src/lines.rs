@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use datafusion::common::{Result, plan_err};
+use datafusion_common::{Result, plan_err};
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 

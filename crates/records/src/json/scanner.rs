@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use datafusion::common::Result;
+use datafusion_common::Result;
 use serde::{Deserialize, Serialize};
 
 use super::escapes::unescape;

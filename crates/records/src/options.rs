@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion_common::{Result, not_impl_err, plan_err};
 
 /// Names match in any letter case, as in Spark.
 #[derive(Clone, Debug, Default)]

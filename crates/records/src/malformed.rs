@@ -5,12 +5,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::{DataFusionError, Result, exec_err, plan_err};
+use datafusion_common::{DataFusionError, Result, exec_err, plan_err};
 use serde::{Deserialize, Serialize};
 
-use super::columns::strings;
+use crate::columns::strings;
 use crate::conditions::{MALFORMED_RECORD, QUERY_ONLY_CORRUPT_RECORD_COLUMN, raised, refuse};
-use crate::context::Context;
 use crate::options::Options;
 use crate::types::type_name;
 
@@ -81,15 +80,15 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn take(options: &mut Options, context: &Context) -> Result<Self> {
+    /// `in_session` is the name that the column of corrupt records has unless an option gives another.
+    pub fn take(options: &mut Options, in_session: Option<&str>) -> Result<Self> {
         let mode = match options.take("mode").map(|mode| mode.to_ascii_uppercase()).as_deref() {
             None | Some("PERMISSIVE") => Mode::Permissive,
             Some("DROPMALFORMED") => Mode::DropMalformed,
             Some("FAILFAST") => Mode::FailFast,
             Some(other) => return plan_err!("the option mode is PERMISSIVE, DROPMALFORMED or FAILFAST, not `{other}`"),
         };
-        let in_session = context.settings.corrupt_column().map(str::to_owned);
-        Ok(Self { mode, corrupt_column: options.take("columnNameOfCorruptRecord").or(in_session) })
+        Ok(Self { mode, corrupt_column: options.take("columnNameOfCorruptRecord").or(in_session.map(str::to_owned)) })
     }
 
     pub fn is_corrupt_column(&self, field: &Field) -> bool {

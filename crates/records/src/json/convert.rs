@@ -13,15 +13,15 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::filter;
 use arrow::datatypes::*;
 use base64::Engine;
-use datafusion::common::{Result, internal_err};
+use datafusion_common::{Result, internal_err};
 use unskew_plan::Type;
 use unskew_values::to_arrow;
 
 use super::tape::{Id, Kind, Tape};
+use crate::columns::{Converted, booleans, primitives};
 use crate::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, refuse};
-use crate::text::columns::{Converted, booleans, primitives};
-use crate::text::values::{TimeOptions, decimal, intervals};
 use crate::types::type_name;
+use crate::values::{TimeOptions, decimal, intervals};
 
 /// A value to convert, and the record that it is part of.
 #[derive(Clone, Copy)]

@@ -3,14 +3,13 @@
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Fields};
 use base64::Engine;
-use datafusion::common::Result;
+use datafusion_common::Result;
 use serde::{Deserialize, Serialize};
 
-use super::values::{Notation, Print};
-use crate::context::Context;
+use super::escapes::{Escapes, write_string};
+use crate::lines::LineEnd;
+use crate::notation::{Notation, Print};
 use crate::options::Options;
-use crate::text::bytes::lines::LineEnd;
-use crate::text::json::escapes::{Escapes, write_string};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JsonWriter {
@@ -24,11 +23,10 @@ impl JsonWriter {
         Self { omits_nulls: false, escapes: Escapes::Lower, line_end: LineEnd::Any }
     }
 
-    pub fn as_spark(context: &Context, options: &mut Options) -> Result<Self> {
-        let in_session = context.settings.omits_json_nulls();
+    pub fn as_spark(options: &mut Options, omits_nulls_by_default: bool) -> Result<Self> {
         let is_ascii = options.flag("writeNonAsciiCharacterAsCodePoint")?.unwrap_or(false);
         Ok(Self {
-            omits_nulls: options.flag("ignoreNullFields")?.unwrap_or(in_session),
+            omits_nulls: options.flag("ignoreNullFields")?.unwrap_or(omits_nulls_by_default),
             escapes: if is_ascii { Escapes::UpperAndNonAscii } else { Escapes::Upper },
             line_end: LineEnd::take(options)?,
         })

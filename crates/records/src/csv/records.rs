@@ -58,8 +58,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::text::csv::split::last_record_start;
-    use crate::text::csv::syntax::StrayQuotes::*;
+    use crate::csv::split::last_record_start;
+    use crate::csv::syntax::StrayQuotes::*;
 
     fn texts(syntax: &Syntax, text: &str) -> Vec<Vec<String>> {
         let (records, cells) = split(syntax, text, usize::MAX);

@@ -1,10 +1,10 @@
 //! Spark's options for the marks of CSV, which reading and writing share.
 
-use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion_common::{Result, not_impl_err, plan_err};
 
 use super::syntax::{QuotedLineEnds, StrayQuotes, Syntax};
+use crate::lines::LineEnd;
 use crate::options::Options;
-use crate::text::bytes::lines::LineEnd;
 
 /// Spark trims cells by default when it writes, and not when it reads.
 pub fn syntax(options: &mut Options, trims_by_default: bool) -> Result<Syntax> {
