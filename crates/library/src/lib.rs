@@ -14,13 +14,14 @@ pub fn registry() -> Arc<Registry> {
 }
 
 /// Each with its heading in the manual.
-fn families() -> [(&'static str, Vec<Function>); 6] {
+fn families() -> [(&'static str, Vec<Function>); 7] {
     [
         ("Conditions and conversions", unskew_functions_logic::functions()),
         ("Numbers and hashes", unskew_functions_number::functions()),
         ("Strings", unskew_functions_text::functions()),
         ("Dates, times and intervals", unskew_functions_time::functions()),
         ("Arrays, maps, structs and generators", unskew_functions_nested::functions()),
+        ("JSON and CSV", unskew_functions_records::functions()),
         ("Aggregates and windows", unskew_functions_aggregate::functions()),
     ]
 }

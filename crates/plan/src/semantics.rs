@@ -46,6 +46,10 @@ pub struct Semantics {
     pub recursion_levels: Option<u64>,
     /// `cteRecursionRowLimit`
     pub recursion_rows: Option<u64>,
+    /// `columnNameOfCorruptRecord`: the member in which `from_json` and `from_csv` keep a malformed text.
+    pub corrupt_column: Arc<str>,
+    /// `jsonGenerator.ignoreNullFields`: whether `to_json` leaves out the members that are NULL.
+    pub omits_json_nulls: bool,
     /// What `now()` gives throughout the query, in microseconds since 1970.
     pub query_start: i64,
     /// What `current_database()` gives.
@@ -89,6 +93,8 @@ impl Default for Semantics {
             groups_by_aliases: true,
             recursion_levels: Some(100),
             recursion_rows: Some(1_000_000),
+            corrupt_column: "_corrupt_record".into(),
+            omits_json_nulls: true,
             query_start: 0,
             database: "default".into(),
         }

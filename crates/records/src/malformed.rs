@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion_common::{DataFusionError, Result, exec_err, plan_err};
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,12 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug)]
 pub enum Cause<'a> {
     NoJsonObject,
-    Width { found: usize, expected: usize },
+    /// The whole record is to be one array or map.
+    Root(&'a DataType),
+    Width {
+        found: usize,
+        expected: usize,
+    },
     Value(&'a Field),
 }
 
@@ -55,6 +60,7 @@ impl std::fmt::Display for Fault<'_> {
         write!(f, "the record `{}` ", excerpt(self.record))?;
         match self.cause {
             Cause::NoJsonObject => write!(f, "is not a JSON object"),
+            Cause::Root(wanted) => write!(f, "is no {}", type_name(wanted)),
             Cause::Width { found, expected } => write!(f, "has {found} fields where the schema has {expected}"),
             Cause::Value(field) => write!(f, "has no {} for the column {}", type_name(field.data_type()), field.name()),
         }
@@ -108,7 +114,7 @@ impl Policy {
     }
 
     /// `columns` are those of [`Self::data_fields`], and `faults` has an entry for each row.
-    pub fn apply(&self, schema: &SchemaRef, mut columns: Vec<ArrayRef>, faults: &[Option<Fault>]) -> Result<Parsed> {
+    pub fn apply(&self, schema: &SchemaRef, columns: Vec<ArrayRef>, faults: &[Option<Fault>]) -> Result<Parsed> {
         // No other column is parsed then, so no bad value would be found.
         if matches!(&schema.fields()[..], [only] if self.is_corrupt_column(only)) {
             return refuse(
@@ -116,6 +122,16 @@ impl Policy {
                 "a query cannot read only the column of corrupt records; cache the DataFrame first",
             );
         }
+        self.apply_to_whole_records(schema, columns, faults)
+    }
+
+    /// As [`Self::apply`], where `schema` has all of a record's columns, and not only those that a query reads.
+    pub fn apply_to_whole_records(
+        &self,
+        schema: &SchemaRef,
+        mut columns: Vec<ArrayRef>,
+        faults: &[Option<Fault>],
+    ) -> Result<Parsed> {
         if self.mode == Mode::FailFast
             && let Some(fault) = faults.iter().flatten().next()
         {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::*;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion_common::{Result, exec_datafusion_err, not_impl_err};
@@ -52,17 +52,27 @@ impl Notation {
 
 /// An interval's text depends on its fields, which only the notes in `schema` know.
 pub fn with_intervals_as_text(rows: &RecordBatch, schema: &Schema) -> Result<RecordBatch> {
-    let is_interval = |part: &Type| part.is_ansi_interval() || *part == Type::CalendarInterval;
     let mut fields = rows.schema_ref().fields().to_vec();
     let mut columns = rows.columns().to_vec();
     for ((field, values), noted) in fields.iter_mut().zip(&mut columns).zip(schema.fields()) {
         let Some(from) = spark_type(noted).ok().filter(|from| from.contains(&is_interval)) else { continue };
-        let to = from.map_leaves(&|leaf| if is_interval(leaf) { Type::String } else { leaf.clone() });
-        *values = cast(values, &from, &to, CastMode::Ansi, &Semantics::default()).map_err(raised)?;
+        *values = intervals_as_text(values, &from)?;
         *field = Arc::new(Field::new(field.name(), values.data_type().clone(), true));
     }
     let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
     Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+}
+
+pub fn intervals_as_text(values: &ArrayRef, from: &Type) -> Result<ArrayRef> {
+    if !from.contains(&is_interval) {
+        return Ok(Arc::clone(values));
+    }
+    let to = from.map_leaves(&|leaf| if is_interval(leaf) { Type::String } else { leaf.clone() });
+    cast(values, from, &to, CastMode::Ansi, &Semantics::default()).map_err(raised)
+}
+
+pub fn is_interval(data_type: &Type) -> bool {
+    data_type.is_ansi_interval() || *data_type == Type::CalendarInterval
 }
 
 fn simple<'a>(print: impl Fn(usize, &mut String) + 'a) -> Print<'a> {

@@ -8,7 +8,7 @@ use super::Settings;
 use super::keys::{self, Key, Value};
 
 /// What a view keeps from its creation, beside the zone, so that its text means the same to every reader.
-const KEPT_BY_VIEWS: [Key; 17] = [
+const KEPT_BY_VIEWS: [Key; 19] = [
     keys::ANSI,
     keys::CASE_SENSITIVE,
     keys::TIMESTAMP_TYPE,
@@ -26,6 +26,8 @@ const KEPT_BY_VIEWS: [Key; 17] = [
     keys::GROUP_BY_ALIASES,
     keys::RECURSION_LEVELS,
     keys::RECURSION_ROWS,
+    keys::CORRUPT_COLUMN,
+    keys::JSON_OMITS_NULLS,
 ];
 
 impl Settings {
@@ -59,6 +61,8 @@ impl Settings {
             groups_by_aliases: self.flag(keys::GROUP_BY_ALIASES),
             recursion_levels: limit(keys::RECURSION_LEVELS),
             recursion_rows: limit(keys::RECURSION_ROWS),
+            corrupt_column: self.corrupt_column().unwrap_or_default().into(),
+            omits_json_nulls: self.omits_json_nulls(),
             ..Semantics::default()
         }
     }

@@ -11,7 +11,7 @@ use crate::columns::{Converted, boolean, booleans, primitives, strings};
 use crate::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, refuse};
 use crate::options::Options;
 use crate::types::spark_type;
-use crate::values::{TimeOptions, decimal, intervals};
+use crate::values::{ISO_DATE, TimeOptions, decimal, intervals};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spellings {
@@ -35,6 +35,15 @@ impl Spellings {
             negative_infinity: word("negativeInf", "-Inf"),
             times: TimeOptions::take(options, zone)?,
         })
+    }
+
+    /// Where text that fits no pattern may not be read as a cast would read it, `preferDate` holds dates to ISO's pattern.
+    pub fn take_date_preference(&mut self, options: &mut Options) -> Result<bool> {
+        let prefers_dates = options.flag("preferDate")?.unwrap_or(true);
+        if prefers_dates && self.times.falls_back == Some(false) {
+            self.times.date_pattern.get_or_insert_with(|| ISO_DATE.to_owned());
+        }
+        Ok(prefers_dates)
     }
 
     /// `None` is NULL. So by default is `""`, because the empty string is also the word for NULL.

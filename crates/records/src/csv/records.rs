@@ -1,7 +1,8 @@
 //! A chunk of CSV as records of cells.
 
-use super::split::{Form, Record, Span, Splitter};
-use super::syntax::Syntax;
+use super::split::{Flaw, Form, Record, Span, Splitter};
+use super::syntax::{StrayQuotes, Syntax};
+use crate::malformed::excerpt;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cell<'a> {
@@ -27,12 +28,35 @@ pub struct Cells<'a> {
 pub fn split<'a>(syntax: &Syntax, text: &'a str, most: usize) -> (Vec<Record>, Cells<'a>) {
     let mut splitter = Splitter::new(syntax, text.as_bytes());
     let records = splitter.by_ref().take(most).collect();
-    // The marks are whole characters, so the copies are UTF-8.
-    let copies = String::from_utf8(splitter.copies).unwrap_or_default();
-    (records, Cells { text, spans: splitter.spans, copies })
+    (records, Cells::new(text, splitter))
 }
 
-impl Cells<'_> {
+/// Splits a text whose records follow each other without line ends, and end at known places.
+pub fn split_at<'a>(syntax: &Syntax, text: &'a str, ends: impl Iterator<Item = usize>) -> (Vec<Record>, Cells<'a>) {
+    let mut splitter = Splitter::new(syntax, text.as_bytes());
+    let records = ends.map(|end| splitter.record_up_to(end)).collect();
+    (records, Cells::new(text, splitter))
+}
+
+impl<'a> Cells<'a> {
+    fn new(text: &'a str, splitter: Splitter) -> Self {
+        // The marks are whole characters, so the copies are UTF-8.
+        Self { text, spans: splitter.spans, copies: String::from_utf8(splitter.copies).unwrap_or_default() }
+    }
+
+    /// Under `unescapedQuoteHandling=RAISE_ERROR`, no mode lets a stray quote pass.
+    pub fn check_quotes(&self, syntax: &Syntax, records: &[Record]) -> Result<(), String> {
+        if syntax.stray_quotes == StrayQuotes::RaiseError
+            && let Some(record) = records.iter().find(|record| record.flaw == Some(Flaw::StrayQuote))
+        {
+            let record = excerpt(self.written(record));
+            return Err(format!(
+                "the record `{record}` has an unescaped quote, and unescapedQuoteHandling is RAISE_ERROR"
+            ));
+        }
+        Ok(())
+    }
+
     /// A cell past the record's end is absent.
     #[inline]
     pub fn get(&self, record: &Record, position: usize) -> Cell<'_> {

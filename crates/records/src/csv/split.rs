@@ -48,6 +48,21 @@ impl<'a> Splitter<'a> {
         Self { syntax, stops: syntax.stops(), bytes, at: 0, spans: Vec::new(), copies: Vec::new() }
     }
 
+    /// Reads the text up to `end` as one record, whatever line ends it holds. The syntax must not span lines.
+    pub fn record_up_to(&mut self, end: usize) -> Record {
+        let start = self.at;
+        let first_cell = self.spans.len();
+        let mut flaw = None;
+        self.cells(&self.bytes[..end], &mut flaw);
+        self.at = end;
+        Record {
+            cells: first_cell as u32..self.spans.len() as u32,
+            written: start as u32..end as u32,
+            next: end as u32,
+            flaw,
+        }
+    }
+
     /// The end of the current line, and the start of the next.
     fn line_end(&self) -> Range<usize> {
         let found = self.syntax.line_end.find(&self.bytes[self.at..]);

@@ -17,7 +17,8 @@ use datafusion_common::{Result, internal_err};
 use unskew_plan::Type;
 use unskew_values::to_arrow;
 
-use super::tape::{Id, Kind, Tape};
+use super::escapes::Escapes;
+use super::tape::{Id, Kind, Tape, non_finite};
 use crate::columns::{Converted, booleans, primitives};
 use crate::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, refuse};
 use crate::types::type_name;
@@ -224,7 +225,7 @@ impl Converter<'_> {
                 Some((value, _)) if self.keeps_spelling => Some(self.tape.written(value)),
                 Some((value, _)) => {
                     scratch.clear();
-                    self.tape.rewrite(value, &mut scratch);
+                    self.tape.rewrite(value, Escapes::UpperAndPairs, &mut scratch);
                     Some(&scratch)
                 }
             });
@@ -247,15 +248,6 @@ impl Converter<'_> {
             }
         }
         Converted { values: Arc::new(builder.finish()), failed }
-    }
-}
-
-pub fn non_finite(word: &str) -> Option<f32> {
-    match word {
-        "NaN" => Some(f32::NAN),
-        "Infinity" | "+Infinity" | "+INF" => Some(f32::INFINITY),
-        "-Infinity" | "-INF" => Some(f32::NEG_INFINITY),
-        _ => None,
     }
 }
 

@@ -33,12 +33,18 @@ pub enum Escapes {
     Lower,
     /// Control characters, as `\u001F`.
     Upper,
-    /// Those, and all that are not ASCII.
+    /// Those, and the characters that take two UTF-16 units, such as emoji.
+    UpperAndPairs,
+    /// Control characters, and all that are not ASCII.
     UpperAndNonAscii,
 }
 
 pub fn write_string(out: &mut String, text: &str, escapes: Escapes) {
-    let highest = if escapes == Escapes::UpperAndNonAscii { 0x7f } else { 0xff };
+    let highest = match escapes {
+        Escapes::UpperAndNonAscii => 0x7f,
+        Escapes::UpperAndPairs => 0xef,
+        Escapes::Lower | Escapes::Upper => 0xff,
+    };
     let is_special = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\' || byte > highest;
     out.push('"');
     let mut rest = text;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use arrow::datatypes::{DataType, Field};
 use unskew_values::spelling::Digits;
 
-use super::convert::non_finite;
-use super::tape::{Id, Kind, Tape};
+use super::tape::{Id, Kind, Tape, non_finite};
 use crate::numbers::Numbers;
-use crate::values::{TimeReader, instant_type, wider_number};
+use crate::options::Options;
+use crate::values::{TimeOptions, TimeReader, instant_type, wider_number};
 
 /// Plans, schemas and kernels all recurse into a type.
 const MAX_NESTING: usize = 100;
@@ -36,11 +36,11 @@ pub enum Rules {
 }
 
 pub struct SparkRules {
-    pub primitives_as_strings: bool,
-    pub prefers_decimals: bool,
-    pub drops_null_fields: bool,
+    primitives_as_strings: bool,
+    prefers_decimals: bool,
+    drops_null_fields: bool,
     /// Under `inferTimestamp`.
-    pub instants: Option<TimeReader>,
+    instants: Option<TimeReader>,
 }
 
 impl Shape {
@@ -122,7 +122,8 @@ impl Rules {
         named.filter_map(|(name, shape)| Some(Field::new(name, self.data_type(shape)?, true))).collect()
     }
 
-    fn data_type(&self, shape: Shape) -> Option<DataType> {
+    /// `None` where Spark would leave the field out.
+    pub fn data_type(&self, shape: Shape) -> Option<DataType> {
         match (self, shape) {
             (Rules::Spark(rules), Shape::Null) if rules.drops_null_fields => None,
             (_, Shape::Null | Shape::NonFiniteWord) => Some(DataType::Utf8View),
@@ -139,6 +140,18 @@ impl Rules {
 }
 
 impl SparkRules {
+    /// Without `times`, no text is taken for a timestamp.
+    pub fn take(options: &mut Options, times: Option<&TimeOptions>) -> datafusion_common::Result<Self> {
+        let infers_instants = options.flag("inferTimestamp")?.unwrap_or(false);
+        let times = times.filter(|_| infers_instants);
+        Ok(Self {
+            primitives_as_strings: options.flag("primitivesAsString")?.unwrap_or(false),
+            prefers_decimals: options.flag("prefersDecimal")?.unwrap_or(false),
+            drops_null_fields: options.flag("dropFieldIfAllNull")?.unwrap_or(false),
+            instants: times.map(|times| times.strict_reader(times.instant_pattern.as_deref())).transpose()?,
+        })
+    }
+
     fn text(&self, text: &str) -> Shape {
         if text.is_empty() {
             return Shape::Null;

@@ -72,6 +72,13 @@ impl<'a> Scanner<'a> {
         Self { tape: Tape { text, tokens: Vec::new() }, allowed, bytes: text.as_bytes(), at: 0 }
     }
 
+    /// Forgets the tokens so far, and goes on with another text.
+    pub fn restart(&mut self, text: &'a str) {
+        self.tape.text = text;
+        self.tape.tokens.clear();
+        self.focus(0..text.len());
+    }
+
     /// Goes on with one part of the text.
     pub fn focus(&mut self, part: Range<usize>) {
         self.bytes = &self.tape.text.as_bytes()[..part.end];

@@ -85,14 +85,27 @@ impl<'a> Tape<'a> {
         self.elements(id).step_by(2).map(|key| (key, key + 1))
     }
 
+    /// Adds an array whose only element is a copy of a value.
+    pub fn enclose(&mut self, id: Id) -> Id {
+        let value = self.tokens[id as usize];
+        let array = self.tokens.len() as Id;
+        let shift = array + 1 - id;
+        self.tokens.push(Token { kind: Kind::Array, next: value.next + shift, ..value });
+        self.tokens.extend_from_within(id as usize..value.next as usize);
+        for copy in &mut self.tokens[array as usize + 1..] {
+            copy.next += shift;
+        }
+        array
+    }
+
     /// Writes a value anew, without spaces and with the JVM's numbers.
-    pub fn rewrite(&self, id: Id, out: &mut String) {
+    pub fn rewrite(&self, id: Id, escapes: Escapes, out: &mut String) {
         match self.kind(id) {
             Kind::Whole if let Ok(number) = self.written(id).parse::<i128>() => out.push_str(&number.to_string()),
-            Kind::Fraction if let Some(number) = parse_float::<f64>(self.written(id)) => write_float(out, number),
-            Kind::NonFinite => write_string(out, self.written(id), Escapes::Upper),
+            Kind::Fraction if let Some(number) = parse_float::<f64>(self.written(id)) => write_number(out, number),
+            Kind::NonFinite if let Some(number) = non_finite(self.written(id)) => write_number(out, number.into()),
             Kind::Text | Kind::EscapedText => {
-                write_string(out, self.string(id, &mut String::new()).unwrap_or_default(), Escapes::Upper);
+                write_string(out, self.string(id, &mut String::new()).unwrap_or_default(), escapes);
             }
             kind @ (Kind::Array | Kind::Object) => {
                 let is_object = kind == Kind::Object;
@@ -101,13 +114,30 @@ impl<'a> Tape<'a> {
                     if index > 0 {
                         out.push(if is_object && index % 2 == 1 { ':' } else { ',' });
                     }
-                    self.rewrite(element, out);
+                    self.rewrite(element, escapes, out);
                 }
                 out.push(if is_object { '}' } else { ']' });
             }
             _ => out.push_str(self.written(id)),
         }
     }
+}
+
+pub fn non_finite(word: &str) -> Option<f32> {
+    match word {
+        "NaN" => Some(f32::NAN),
+        "Infinity" | "+Infinity" | "+INF" => Some(f32::INFINITY),
+        "-Infinity" | "-INF" => Some(f32::NEG_INFINITY),
+        _ => None,
+    }
+}
+
+/// JSON has no NaN or infinity, so they are written as strings.
+fn write_number(out: &mut String, number: f64) {
+    let quote = if number.is_finite() { "" } else { "\"" };
+    out.push_str(quote);
+    write_float(out, number);
+    out.push_str(quote);
 }
 
 /// A line, or whatever else holds one value.

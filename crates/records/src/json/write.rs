@@ -1,7 +1,9 @@
 //! Rows as JSON, one object a line.
 
+use std::fmt::Write;
+
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, Fields, Int64Type};
 use base64::Engine;
 use datafusion_common::Result;
 use serde::{Deserialize, Serialize};
@@ -66,7 +68,7 @@ impl JsonWriter {
     }
 
     /// Unlike other printers, this one takes NULL too.
-    fn value<'a>(&'a self, array: &'a dyn Array, notation: &'a Notation) -> Result<Print<'a>> {
+    pub fn value<'a>(&'a self, array: &'a dyn Array, notation: &'a Notation) -> Result<Print<'a>> {
         let mut print = match array.data_type() {
             DataType::Struct(fields) => self.object(fields, array.as_struct().columns(), notation)?,
             DataType::List(_) => {
@@ -83,7 +85,7 @@ impl JsonWriter {
             }
             DataType::Map(..) => {
                 let maps = array.as_map();
-                let mut key = self.string(notation.printer(maps.keys())?);
+                let mut key = self.string(key_printer(maps.keys(), notation)?);
                 let mut value = self.value(maps.values(), notation)?;
                 let entry = Box::new(move |entry, out: &mut String| {
                     key(entry, out)?;
@@ -135,6 +137,15 @@ impl JsonWriter {
             Ok(())
         })
     }
+}
+
+/// Spark writes a key that is a date or a timestamp as the number that it stores.
+fn key_printer<'a>(keys: &'a dyn Array, notation: &'a Notation) -> Result<Print<'a>> {
+    if !matches!((notation, keys.data_type()), (Notation::Spark(_), DataType::Date32 | DataType::Timestamp(..))) {
+        return notation.printer(keys);
+    }
+    let numbers = arrow::compute::cast(keys, &DataType::Int64)?;
+    Ok(Box::new(move |row, out| Ok(write!(out, "{}", numbers.as_primitive::<Int64Type>().value(row))?)))
 }
 
 fn offsets<O: arrow::array::OffsetSizeTrait>(offsets: &[O]) -> impl Fn(usize) -> usize {

@@ -12,7 +12,6 @@ use unskew_records::csv::options::syntax;
 use unskew_records::csv::syntax::QuotedLineEnds;
 use unskew_records::lines::LineEnd;
 use unskew_records::malformed::Policy;
-use unskew_records::values::ISO_DATE;
 
 use super::header::FirstRecord;
 use super::reader::CsvReader;
@@ -34,11 +33,7 @@ pub async fn open(
 ) -> Result<(CsvReader, SchemaRef, Vec<LineEnd>)> {
     let mut reader = reader(context, options)?;
     let infers = options.flag("inferSchema")?.unwrap_or(false);
-    let prefers_dates = options.flag("preferDate")?.unwrap_or(true);
-    let times = &mut reader.spellings.times;
-    if prefers_dates && times.falls_back == Some(false) {
-        times.date_pattern.get_or_insert_with(|| ISO_DATE.to_owned());
-    }
+    let prefers_dates = reader.spellings.take_date_preference(options)?;
 
     let line_ends = line_ends(&reader, &context.stores, files).await?;
     let schema = match given {

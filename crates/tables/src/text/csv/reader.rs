@@ -9,10 +9,10 @@ use futures::{StreamExt, TryStreamExt, future};
 use serde::{Deserialize, Serialize};
 use unskew_records::csv::cells::Spellings;
 use unskew_records::csv::records::{Cells, split};
-use unskew_records::csv::split::{Flaw, Record, Splitter};
-use unskew_records::csv::syntax::{StrayQuotes, Syntax};
+use unskew_records::csv::split::{Record, Splitter};
+use unskew_records::csv::syntax::Syntax;
 use unskew_records::lines::LineEnd;
-use unskew_records::malformed::{Cause, Fault, Parsed, Policy, excerpt};
+use unskew_records::malformed::{Cause, Fault, Parsed, Policy};
 
 use super::header::FirstRecord;
 use crate::data_file::DataFile;
@@ -100,14 +100,7 @@ impl CsvReader {
     pub(super) fn records<'a>(&self, text: &'a str) -> Result<(Vec<Record>, Cells<'a>), String> {
         let (mut records, cells) = split(&self.syntax, text, usize::MAX);
         records.retain(|record| !self.is_blank(cells.written(record)));
-        if self.syntax.stray_quotes == StrayQuotes::RaiseError
-            && let Some(record) = records.iter().find(|record| record.flaw == Some(Flaw::StrayQuote))
-        {
-            let record = excerpt(cells.written(record));
-            return Err(format!(
-                "the record `{record}` has an unescaped quote, and unescapedQuoteHandling is RAISE_ERROR"
-            ));
-        }
+        cells.check_quotes(&self.syntax, &records)?;
         Ok((records, cells))
     }
 

@@ -38,14 +38,7 @@ pub async fn open_as_spark(
         policy: Policy::take(options, context.settings.corrupt_column())?,
         is_strict: false,
     };
-    let infers_instants = options.flag("inferTimestamp")?.unwrap_or(false) && given.is_none();
-    let instants = infers_instants.then(|| reader.times.strict_reader(reader.times.instant_pattern.as_deref()));
-    let rules = SparkRules {
-        primitives_as_strings: options.flag("primitivesAsString")?.unwrap_or(false),
-        prefers_decimals: options.flag("prefersDecimal")?.unwrap_or(false),
-        drops_null_fields: options.flag("dropFieldIfAllNull")?.unwrap_or(false),
-        instants: instants.transpose()?,
-    };
+    let rules = SparkRules::take(options, given.is_none().then_some(&reader.times))?;
     let layouts = vec![given_layout(options, JsonLayout::Document)?.unwrap_or(JsonLayout::Lines); files.len()];
     let schema = match given {
         Some(schema) => schema,

@@ -1,0 +1,4 @@
+//! Functions on one record of CSV.
+
+pub mod reading;
+pub mod writing;

@@ -1,0 +1,21 @@
+//! Spark's functions on JSON and CSV text. A value is read and written as it is in a file, by `unskew_records`.
+
+mod arguments;
+mod batch;
+mod conditions;
+mod csv;
+mod json;
+
+use unskew_functions::Function;
+
+pub fn functions() -> Vec<Function> {
+    let families = [
+        csv::reading::functions(),
+        csv::writing::functions(),
+        json::inference::functions(),
+        json::lookups::functions(),
+        json::reading::functions(),
+        json::writing::functions(),
+    ];
+    families.into_iter().flatten().collect()
+}
