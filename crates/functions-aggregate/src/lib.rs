@@ -3,11 +3,13 @@
 //! The modules here type a call and choose its aggregators: DataFusion's where they give Spark's answer, and otherwise
 //! those in [`folds`]. The engine knows some aggregators by name, and cuts a hot window or group for them.
 
+mod approximations;
 mod building;
 mod choices;
 mod collections;
 mod conditions;
 mod counts;
+mod doubles;
 mod folds;
 mod percentiles;
 mod statistics;
@@ -18,6 +20,7 @@ use unskew_functions::Function;
 
 pub fn functions() -> Vec<Function> {
     let families = [
+        approximations::functions(),
         choices::functions(),
         collections::functions(),
         counts::functions(),

@@ -1,22 +1,17 @@
 //! Exact percentiles and the median.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, ListArray};
-use arrow::datatypes::{DurationMicrosecondType, Field, Float64Type, IntervalYearMonthType};
+use arrow::array::AsArray;
+use arrow::datatypes::Float64Type;
 use datafusion_common::ScalarValue;
 use unskew_functions::conditions::{UNEXPECTED_NULL, VALUE_OUT_OF_RANGE, WITHIN_GROUP_MISSING};
-use unskew_functions::{Accepts, Call, Expr, Function, Kernel, SpeltKey, param};
+use unskew_functions::{Accepts, Call, Expr, Function, SpeltKey, param};
 use unskew_plan::{Result, Type, fail};
 
 use crate::building::{check_whole_partition, reduced};
 use crate::conditions::{DISTINCT_UNSUPPORTED, WRONG_NUM_ORDERINGS};
+use crate::doubles::{FROM_DOUBLES, TO_DOUBLE, from_doubles, to_double};
 use crate::folds::percentile::Method;
-use crate::sums::{INTERVAL_UNITS, number_or_interval};
-
-/// Doubles, or arrays of them, cut to whole months or microseconds.
-const TO_INTERVAL: Kernel =
-    Kernel { name: "to_interval", run: |inputs| to_interval(&inputs.array(0)?, inputs.result_type()) };
+use crate::sums::number_or_interval;
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -26,7 +21,7 @@ pub fn functions() -> Vec<Function> {
                 param("percentage", Accepts::Any),
                 param("frequency", Accepts::Integral).or(1),
             ])
-            .uses_kernels([TO_INTERVAL])
+            .uses_kernels([TO_DOUBLE, FROM_DOUBLES])
             .build(|call| build(call, Method::Continuous, false)),
         Function::aggregate("median", "The middle value, or the mean of the middle two.")
             .takes([param("col", Accepts::Any)])
@@ -72,14 +67,12 @@ fn build(call: &mut Call, method: Method, is_descending: bool) -> Result<Expr> {
     call.convert(0, number_or_interval())?;
     let fractions = fractions(call)?;
     let shaped = |element| if fractions.data_type().is_nested() { Type::array(element, false) } else { element };
-    let (value, result) = match call.type_of(0) {
-        Type::YearMonth(_) => {
-            (call.kernel(INTERVAL_UNITS, vec![call.argument(0)], Type::BigInt, true)?, Type::YEAR_MONTH)
-        }
-        Type::DayTime(_) => (call.kernel(INTERVAL_UNITS, vec![call.argument(0)], Type::BigInt, true)?, Type::DAY_TIME),
-        _ => (call.argument(0), Type::Double),
+    let result = match call.type_of(0) {
+        Type::YearMonth(_) => Type::YEAR_MONTH,
+        Type::DayTime(_) => Type::DAY_TIME,
+        _ => Type::Double,
     };
-    let mut arguments = vec![call.cast(value, &Type::Double)?, fractions.clone(), is_descending.into()];
+    let mut arguments = vec![to_double(call, call.argument(0))?, fractions.clone(), is_descending.into()];
     if let Some(frequency) = call.arguments.get(2) {
         let frequency = call.cast(frequency.clone(), &Type::BigInt)?;
         if !frequency.is_constant() || frequency.evaluate()? != 1i64.into() {
@@ -87,14 +80,11 @@ fn build(call: &mut Call, method: Method, is_descending: bool) -> Result<Expr> {
         }
     }
     let percentiles = reduced(call, method.aggregator(), arguments, shaped(Type::Double))?;
-    if result == Type::Double {
-        return Ok(percentiles);
-    }
-    call.kernel(TO_INTERVAL, vec![percentiles], shaped(result), true)
+    from_doubles(call, percentiles, shaped(result))
 }
 
 /// The second argument as a literal double, or array of doubles.
-fn fractions(call: &mut Call) -> Result<Expr> {
+pub fn fractions(call: &mut Call) -> Result<Expr> {
     match call.type_of(1) {
         Type::Array { element, .. } if element.is_numeric() || matches!(**element, Type::Null | Type::String) => {
             call.arguments[1] = call.cast(call.argument(1), &Type::array(Type::Double, true))?;
@@ -113,19 +103,4 @@ fn fractions(call: &mut Call) -> Result<Expr> {
         }
     }
     Ok(Expr::scalar(constant, call.type_of(1).clone()))
-}
-
-fn to_interval(numbers: &ArrayRef, to: &Type) -> Result<ArrayRef> {
-    Ok(match to {
-        Type::Array { element, .. } => {
-            let (_, offsets, items, nulls) = numbers.as_list::<i32>().clone().into_parts();
-            let items = to_interval(&items, element)?;
-            let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-            Arc::new(ListArray::try_new(item, offsets, items, nulls)?)
-        }
-        Type::YearMonth(_) => {
-            Arc::new(numbers.as_primitive::<Float64Type>().unary::<_, IntervalYearMonthType>(|n| n as i32))
-        }
-        _ => Arc::new(numbers.as_primitive::<Float64Type>().unary::<_, DurationMicrosecondType>(|n| n as i64)),
-    })
 }

@@ -1,8 +1,11 @@
 //! Our own aggregators. Each is written once, as a [`Fold`], which serves one group, many groups and window frames.
 
+pub mod cardinality;
 pub mod choice;
+pub mod histogram;
 pub mod moments;
 pub mod percentile;
+pub mod quantiles;
 pub mod sum;
 pub mod tally;
 
@@ -12,9 +15,9 @@ mod aggregator;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ListArray};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Field};
 use datafusion_common::{Result, ScalarValue, resources_err};
 
 pub use self::aggregator::aggregator;
@@ -85,6 +88,25 @@ impl<S> Rows<'_, S> {
             }
         }
     }
+
+    /// As [`each`](Self::each), and notes by how much each visit changes the memory that its state holds.
+    #[inline]
+    pub fn each_growing(&mut self, required: &[ArrayRef], heap_size: impl Fn(&S) -> usize, mut visit: impl FnMut(&mut S, usize)) {
+        let mut growth = 0;
+        self.each(required, |state, row| {
+            let before = heap_size(state);
+            visit(state, row);
+            growth += heap_size(state) as isize - before as isize;
+        });
+        self.heap_growth += growth;
+    }
+}
+
+/// One row of a column of lists of numbers.
+fn items<T: ArrowPrimitiveType>(lists: &ArrayRef, row: usize) -> &[T::Native] {
+    let lists = lists.as_list::<i32>();
+    let bounds = lists.value_offsets();
+    &lists.values().as_primitive::<T>().values()[bounds[row] as usize..bounds[row + 1] as usize]
 }
 
 fn list_offsets(lengths: impl Iterator<Item = usize> + Clone) -> Result<OffsetBuffer<i32>> {

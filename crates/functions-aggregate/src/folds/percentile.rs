@@ -30,9 +30,41 @@ impl Method {
 #[derive(Debug)]
 struct Percentile {
     method: Method,
-    fractions: Vec<f64>,
-    gives_array: bool,
+    fractions: Fractions,
     is_descending: bool,
+}
+
+/// Where the percentiles are wanted.
+#[derive(Debug)]
+pub struct Fractions {
+    each: Vec<f64>,
+    gives_array: bool,
+}
+
+impl Fractions {
+    /// They are the second argument.
+    pub fn of(arguments: &Arguments) -> Result<Self> {
+        let (each, gives_array) = match &arguments.constants[1] {
+            Some(ScalarValue::Float64(Some(fraction))) => (vec![*fraction], false),
+            Some(ScalarValue::List(list)) => (list.value(0).as_primitive::<Float64Type>().values().to_vec(), true),
+            _ => return internal_err!("a percentile's fraction is no literal"),
+        };
+        Ok(Self { each, gives_array })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &f64> {
+        self.each.iter()
+    }
+
+    /// A group without percentiles gives NULL.
+    pub fn results(&self, results: impl Iterator<Item = Vec<f64>>) -> Result<ArrayRef> {
+        if !self.gives_array {
+            return Ok(Arc::new(results.map(|result| result.first().copied()).collect::<Float64Array>()));
+        }
+        let results: Vec<_> = results.collect();
+        let known = results.iter().map(|result| !result.is_empty()).collect();
+        list(list_offsets(results.iter().map(Vec::len))?, Arc::new(Float64Array::from(results.concat())), Some(known))
+    }
 }
 
 /// A value, and how often it counts.
@@ -73,12 +105,11 @@ impl Fold for Percentile {
     }
 
     fn new(method: Method, arguments: &Arguments) -> Result<Self> {
-        let (fractions, gives_array) = match &arguments.constants[1] {
-            Some(ScalarValue::Float64(Some(fraction))) => (vec![*fraction], false),
-            Some(ScalarValue::List(list)) => (list.value(0).as_primitive::<Float64Type>().values().to_vec(), true),
-            _ => return internal_err!("a percentile's fraction is no literal"),
-        };
-        Ok(Self { method, fractions, gives_array, is_descending: arguments.constants[2] == Some(true.into()) })
+        Ok(Self {
+            method,
+            fractions: Fractions::of(arguments)?,
+            is_descending: arguments.constants[2] == Some(true.into()),
+        })
     }
 
     fn update(&mut self, rows: &mut Rows<Self::State>, values: &[ArrayRef]) -> Result<()> {
@@ -124,12 +155,7 @@ impl Fold for Percentile {
 
     fn finish(&self, states: &[Self::State]) -> Result<ArrayRef> {
         let results = states.iter().map(|group| if group.is_empty() { Vec::new() } else { self.of_group(group) });
-        if !self.gives_array {
-            return Ok(Arc::new(results.map(|result| result.first().copied()).collect::<Float64Array>()));
-        }
-        let results: Vec<_> = results.collect();
-        let known = results.iter().map(|result| !result.is_empty()).collect();
-        list(list_offsets(results.iter().map(Vec::len))?, Arc::new(Float64Array::from(results.concat())), Some(known))
+        self.fractions.results(results)
     }
 
     fn heap_size(group: &Self::State) -> usize {
