@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::expressions::{Names, Origin, Outer};
 use crate::relations::CommonTables;
 use crate::scope::Scope;
+use crate::tree::Definition;
 
 pub fn bind(relation: &Relation, context: &Context) -> Result<Bound> {
     let notes = Notes::default();
@@ -52,11 +53,13 @@ pub struct Binder<'a> {
     pub windows: &'a [(String, Window)],
     /// In a subquery, the row of the enclosing query.
     pub outer: Option<&'a Outer<'a>>,
+    /// A call such as `window(time, '1 hour')`, and the column that the input has been given for it.
+    pub time_window: Option<&'a Definition>,
 }
 
 impl<'a> Binder<'a> {
     fn new(context: &'a Context<'a>, notes: &'a Notes) -> Self {
-        Self { context, notes, depth: 0, common_tables: None, windows: &[], outer: None }
+        Self { context, notes, depth: 0, common_tables: None, windows: &[], outer: None, time_window: None }
     }
 
     pub fn semantics(&self) -> &'a Semantics {

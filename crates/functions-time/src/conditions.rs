@@ -4,8 +4,10 @@ use unskew_plan::{Class, Condition, Error};
 
 unskew_plan::conditions! {
     ARITHMETIC_OVERFLOW "22003" Arithmetic;
+    CANNOT_PARSE_INTERVAL "22006" Analysis;
     CANNOT_PARSE_TIMESTAMP "22007" DateTime;
     DATETIME_FIELD_OUT_OF_BOUNDS.WITHOUT_SUGGESTION "22023" DateTime;
+    DATATYPE_MISMATCH.PARAMETER_CONSTRAINT_VIOLATION "42K09" Analysis;
     DATETIME_OVERFLOW "22008" Arithmetic;
     DIVIDE_BY_ZERO "22012" Arithmetic;
     ILLEGAL_DAY_OF_WEEK "22009" IllegalArgument;

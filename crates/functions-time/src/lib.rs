@@ -18,6 +18,7 @@ mod prepared;
 mod timeline;
 mod truncation;
 mod units;
+mod windows;
 mod zones;
 
 use unskew_functions::Function;
@@ -33,6 +34,7 @@ pub fn functions() -> Vec<Function> {
         dates::functions(),
         units::functions(),
         epoch::functions(),
+        windows::functions(),
         zones::functions(),
         parsing::functions(),
         formatting::functions(),

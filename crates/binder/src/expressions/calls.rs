@@ -18,6 +18,9 @@ impl Binder<'_> {
         let modifiers = self.modifiers(call, names)?;
         let mut lambdas = WrittenLambdas { binder: self, call, names };
         let value = builder.apply(function, arguments, modifiers, Some(&mut lambdas))?;
+        if let Some(window) = self.time_window.filter(|window| window.value == value) {
+            return Ok(window.reference());
+        }
         if is_aggregate && value.has_outer() { self.move_aggregates_out(&value) } else { Ok(value) }
     }
 

@@ -17,7 +17,11 @@ use crate::tree::{Definition, Node, Plan};
 impl Binder<'_> {
     pub(super) fn data_frame_step(&self, rows: Rows, step: &DataFrameStep) -> Result<Rows> {
         match step {
-            DataFrameStep::WithColumns(columns) => self.with_columns(rows, columns),
+            DataFrameStep::WithColumns(columns) => {
+                self.with_time_window(rows, &Clauses::new(columns, None), |binder, rows| {
+                    binder.with_columns(rows, columns)
+                })
+            }
             DataFrameStep::Rename(pairs) => Ok(self.rename(rows, pairs)),
             DataFrameStep::Drop { names, columns } => self.drop_columns(rows, names, columns),
             DataFrameStep::DropDuplicates(names) => self.drop_duplicates(rows, names),

@@ -16,6 +16,7 @@ mod select_list;
 mod set_operations;
 mod sources;
 mod steps;
+mod time_windows;
 mod union_by_name;
 mod unpivot;
 

@@ -87,7 +87,10 @@ impl Binder<'_> {
     }
 
     pub(super) fn select_from(&self, input: Rows, clauses: &Clauses) -> Result<Rows> {
-        self.finish_select(self.select_list(clauses.items, &input.scope, clauses.grouping.is_some())?, input, clauses)
+        self.with_time_window(input, clauses, |binder, input| {
+            let list = binder.select_list(clauses.items, &input.scope, clauses.grouping.is_some())?;
+            binder.finish_select(list, input, clauses)
+        })
     }
 
     pub(super) fn finish_select(&self, mut list: List, input: Rows, clauses: &Clauses) -> Result<Rows> {

@@ -6,6 +6,7 @@ use unskew_functions::{Expr, Generated, Op, SortKey};
 use unskew_plan::relation::{Sample, Step};
 use unskew_plan::{self as plan, Error, ExprKind, Literal, Relation, RelationKind, Result, Type, fail};
 
+use super::select::Clauses;
 use crate::binder::Binder;
 use crate::conditions::*;
 use crate::expressions::{Clause, Names};
@@ -49,9 +50,11 @@ impl Binder<'_> {
     }
 
     fn filter_step(&self, rows: &Rows, written: &plan::Expr, clause: Clause) -> Result<Plan> {
-        let test = self.condition(written, clause, &Names::of(&rows.scope).with_dropped())?;
-        clause.refuse_aggregates(&test).map_err(|error| error.at(&written.position))?;
-        self.filter(rows.plan.clone(), &test)
+        self.with_time_window(rows.clone(), &Clauses::new(std::slice::from_ref(written), None), |binder, rows| {
+            let test = binder.condition(written, clause, &Names::of(&rows.scope).with_dropped())?;
+            clause.refuse_aggregates(&test).map_err(|error| error.at(&written.position))?;
+            binder.filter(rows.plan, &test)
+        })
     }
 
     /// The keys of `ORDER BY`, where a number is a position among the `output` columns, and `ALL` is all of them.
