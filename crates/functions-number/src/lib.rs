@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bits;
 mod buckets;
+mod ciphers;
 mod columns;
 mod conditions;
 mod digits;
@@ -20,6 +21,7 @@ pub fn functions() -> Vec<Function> {
         arithmetic::functions(),
         bits::functions(),
         buckets::functions(),
+        ciphers::functions(),
         hash::functions(),
         math::functions(),
         radix::functions(),

@@ -3,6 +3,7 @@
 //! Positions and lengths count code points. A string is always valid UTF-8: where Spark would make one that is not, the
 //! function fails.
 
+mod base32;
 mod characters;
 mod charsets;
 mod conditions;
@@ -17,6 +18,7 @@ mod output;
 mod padding;
 mod regex;
 mod search;
+mod similarity;
 mod uri;
 mod urls;
 
@@ -24,6 +26,7 @@ use unskew_functions::Function;
 
 pub fn functions() -> Vec<Function> {
     let families = [
+        base32::functions(),
         charsets::functions(),
         cutting::functions(),
         encodings::functions(),
@@ -34,6 +37,7 @@ pub fn functions() -> Vec<Function> {
         matching::functions(),
         padding::functions(),
         search::functions(),
+        similarity::functions(),
         urls::functions(),
     ];
     families.into_iter().flatten().collect()
