@@ -45,11 +45,12 @@ pub fn functions() -> Vec<Function> {
             .with_null_treatment()
             .uses(Tallied::Set.aggregator())
             .named(|call| name_collection(call, "collect_set"))
+            .build(|call| build_set(call)),
+        Function::aggregate("collect_union", "An array of the distinct elements of arrays that are not NULL.")
+            .takes([param("expr", Accepts::Array).exactly()])
             .build(|call| {
-                if call.type_of(0).contains(&|part| matches!(part, Type::Map { .. })) {
-                    return fail!(UNSUPPORTED_INPUT_TYPE, "`collect_set` cannot take maps");
-                }
-                build_array(call, true)
+                let arrays = build_set(call)?;
+                call.call("array_compact", [call.call("array_distinct", [call.call("flatten", [arrays])?])?])
             }),
         Function::aggregate("listagg", "The values that are not NULL, joined by a delimiter.")
             .aliases(["string_agg"])
@@ -67,6 +68,13 @@ pub fn functions() -> Vec<Function> {
 
 fn name_collection(call: &Spelling, name: &str) -> String {
     call.as_call(name) + if call.ignores_nulls == Some(false) { " RESPECT NULLS" } else { "" }
+}
+
+fn build_set(call: &Call) -> Result<Expr> {
+    if call.type_of(0).contains(&|part| matches!(part, Type::Map { .. })) {
+        return fail!(UNSUPPORTED_INPUT_TYPE, "`{}` cannot take maps", call.function.name);
+    }
+    build_array(call, true)
 }
 
 fn build_array(call: &Call, is_distinct: bool) -> Result<Expr> {

@@ -4,6 +4,7 @@
 //! those in [`folds`]. The engine knows some aggregators by name, and cuts a hot window or group for them.
 
 mod approximations;
+mod bitmaps;
 mod building;
 mod choices;
 mod collections;
@@ -21,6 +22,7 @@ use unskew_functions::Function;
 pub fn functions() -> Vec<Function> {
     let families = [
         approximations::functions(),
+        bitmaps::functions(),
         choices::functions(),
         collections::functions(),
         counts::functions(),

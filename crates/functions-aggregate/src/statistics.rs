@@ -1,10 +1,11 @@
-//! Variances, covariances and linear regression.
+//! Variances, covariances, linear regression and the product.
 
 use unskew_functions::{Call, Expr, Function, param};
 use unskew_plan::{Result, Type};
 
 use crate::building::reduced;
 use crate::folds::moments::Statistic::{self, *};
+use crate::folds::product::product;
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -23,6 +24,10 @@ pub fn functions() -> Vec<Function> {
         of_pairs("regr_sxx", Sxx, "The sum of the squared distances of `x` from its mean."),
         of_pairs("regr_syy", Syy, "The sum of the squared distances of `y` from its mean."),
         of_pairs("regr_sxy", Sxy, "The sum of the products of both distances from the means."),
+        Function::aggregate("product", "The product, as a double. Spark has it for DataFrames only.")
+            .takes([param("expr", Type::Double)])
+            .uses(product())
+            .build(|call| reduced(call, product(), call.arguments.clone(), Type::Double)),
     ]
 }
 

@@ -19,6 +19,7 @@ mod search;
 mod sequence;
 mod sets;
 mod typing;
+mod vectors;
 
 use unskew_functions::Function;
 
@@ -35,6 +36,7 @@ pub fn functions() -> Vec<Function> {
         search::functions(),
         sequence::functions(),
         sets::functions(),
+        vectors::functions(),
     ];
     families.into_iter().flatten().collect()
 }

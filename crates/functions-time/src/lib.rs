@@ -3,6 +3,7 @@
 //! A date is days since 1970. A timestamp is microseconds since 1970: in UTC for an *instant*, and as a wall clock
 //! counts them for a *clock*, which is what `TIMESTAMP_NTZ` holds.
 
+mod buckets;
 mod conditions;
 mod constructors;
 mod current;
@@ -31,6 +32,7 @@ pub fn functions() -> Vec<Function> {
         fields::functions(),
         extract::functions(),
         truncation::functions(),
+        buckets::functions(),
         dates::functions(),
         units::functions(),
         epoch::functions(),

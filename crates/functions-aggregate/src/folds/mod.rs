@@ -1,10 +1,12 @@
 //! Our own aggregators. Each is written once, as a [`Fold`], which serves one group, many groups and window frames.
 
+pub mod bitmap;
 pub mod cardinality;
 pub mod choice;
 pub mod histogram;
 pub mod moments;
 pub mod percentile;
+pub mod product;
 pub mod quantiles;
 pub mod sum;
 pub mod tally;
@@ -91,7 +93,12 @@ impl<S> Rows<'_, S> {
 
     /// As [`each`](Self::each), and notes by how much each visit changes the memory that its state holds.
     #[inline]
-    pub fn each_growing(&mut self, required: &[ArrayRef], heap_size: impl Fn(&S) -> usize, mut visit: impl FnMut(&mut S, usize)) {
+    pub fn each_growing(
+        &mut self,
+        required: &[ArrayRef],
+        heap_size: impl Fn(&S) -> usize,
+        mut visit: impl FnMut(&mut S, usize),
+    ) {
         let mut growth = 0;
         self.each(required, |state, row| {
             let before = heap_size(state);
