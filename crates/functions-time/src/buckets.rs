@@ -28,10 +28,10 @@ pub fn functions() -> Vec<Function> {
     ]
 }
 
-/// The default origin has the time's type, of which a name knows only what a literal says.
+/// The default origin has the time's type.
 fn name(call: &Spelling) -> String {
     let [size, time] = call.arguments else { return call.as_call(call.name) };
-    let keyword = if time.starts_with("TIMESTAMP_NTZ '") { "TIMESTAMP_NTZ" } else { "TIMESTAMP" };
+    let keyword = if call.types.get(1) == Some(&Type::TimestampNtz) { "TIMESTAMP_NTZ" } else { "TIMESTAMP" };
     format!("{}({size}, {time}, {keyword} '1970-01-01 00:00:00')", call.name)
 }
 

@@ -86,7 +86,7 @@ fn to_csv(inputs: &Inputs) -> Result<ArrayRef> {
     Ok(Arc::new(records.finish()))
 }
 
-/// Appends an element or a member, which may be NULL, after a given space.
+/// Appends an element or a member, after a given space. Spark puts one before a NULL even where that is the first.
 type Part<'a> = Box<dyn FnMut(usize, &str, &mut String) -> datafusion_common::Result<()> + 'a>;
 
 impl Writer {
@@ -114,17 +114,13 @@ impl Writer {
 
     fn structure<'a>(&'a self, members: &'a [ArrayRef]) -> datafusion_common::Result<Print<'a>> {
         let mut parts: Vec<Part> = members.iter().map(|member| self.part(member)).try_collect()?;
-        let first_nulls = members.first().and_then(|first| first.logical_nulls());
         Ok(Box::new(move |row, out| {
-            // Spark puts a space before a NULL even where it is the first member.
-            let mut space = if first_nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) { " " } else { "" };
             out.push('{');
             for (position, print) in parts.iter_mut().enumerate() {
                 if position > 0 {
                     out.push(',');
-                    space = " ";
                 }
-                print(row, space, out)?;
+                print(row, if position > 0 { " " } else { "" }, out)?;
             }
             out.push('}');
             Ok(())
@@ -140,7 +136,7 @@ impl Writer {
                 return print(row, out);
             }
             if let Some(null) = &self.inner_null {
-                out.extend([space, null]);
+                out.extend([" ", null]);
             }
             Ok(())
         }))
