@@ -1,4 +1,4 @@
-//! Aggregates that keep a bounded summary of a group, however many values it has.
+//! Aggregates that keep a summary of a group in place of its values.
 
 use datafusion_common::ScalarValue;
 use unskew_functions::conditions::{UNEXPECTED_NULL, VALUE_OUT_OF_RANGE};

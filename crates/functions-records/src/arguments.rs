@@ -112,12 +112,16 @@ pub fn parse_schema(text: &str, semantics: &Semantics) -> Result<Type> {
     if let Ok(json) = serde_json::from_str(text) {
         return json_schema::data_type(&json, Fidelity::Exact);
     }
-    unskew_sql::parse_type(text, semantics).or_else(|as_type| {
-        // Spark gives the first condition, and the second message is the likelier to help.
-        unskew_sql::parse_schema(text, semantics).map(Type::structure).map_err(|as_columns| {
-            as_type.condition().clone().error(format!("`{text}` is no schema: {}", as_columns.message()))
-        })
-    })
+    let as_type = unskew_sql::parse_type(text, semantics);
+    let opening = text.trim().split(['<', '(']).next().unwrap_or_default();
+    if as_type.is_ok() || !opening.contains(|letter: char| letter.is_whitespace() || matches!(letter, ':' | '`')) {
+        return as_type.map_err(|error| error.moved_to(&None));
+    }
+    // Whatever is wrong with columns, Spark reports that they are not one type.
+    let columns = unskew_sql::parse_schema(text, semantics);
+    columns
+        .map(Type::structure)
+        .map_err(|error| PARSE_SYNTAX_ERROR.error(format!("`{text}` is no schema: {}", error.message())))
 }
 
 /// Records are read by the rules of Spark 3 and later only.

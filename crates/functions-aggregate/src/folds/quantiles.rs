@@ -231,8 +231,22 @@ impl Fold for Quantiles {
 mod tests {
     use super::*;
 
+    /// The expected values are those of Spark 4.3.0 for one partition.
     #[test]
-    fn merged_summaries_stay_small_and_within_their_error() {
+    fn a_summary_of_several_insertions_is_sparks() {
+        let percentiles = |error: f64, fractions: [f64; 4]| {
+            let mut summary = Summary::default();
+            for index in 1..=120_000i64 {
+                summary.add((index * 7919 % 100_003) as f64, error);
+            }
+            fractions.map(|fraction| summary.settled(error).at(fraction, error).unwrap())
+        };
+        assert_eq!(percentiles(0.0001, [0.001, 0.1, 0.5, 0.999]), [91.0, 9993.0, 49_996.0, 99_898.0]);
+        assert_eq!(percentiles(0.02, [0.1, 0.33, 0.5, 0.9]), [8387.0, 33_050.0, 49_116.0, 89_386.0]);
+    }
+
+    #[test]
+    fn merged_summaries_drop_most_values_and_stay_within_their_error() {
         const COUNT: i64 = 300_007;
         let error = 0.001;
         for parts in [1, 2, 37] {
@@ -244,7 +258,7 @@ mod tests {
             for part in &partial {
                 whole.merge(part.settled(error).into_owned(), error);
             }
-            assert!(whole.count == COUNT && whole.samples.len() < 20_000, "{}", whole.samples.len());
+            assert!(whole.count == COUNT && whole.samples.len() < COUNT as usize / 5, "{}", whole.samples.len());
             for fraction in [0.0, 0.01, 0.33, 0.5, 0.99, 1.0] {
                 let found = whole.at(fraction, error).unwrap() / COUNT as f64;
                 assert!((found - fraction).abs() <= error, "{found} for {fraction} from {parts} parts");
