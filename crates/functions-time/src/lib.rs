@@ -3,6 +3,7 @@
 //! A date is days since 1970. A timestamp is microseconds since 1970: in UTC for an *instant*, and as a wall clock
 //! counts them for a *clock*, which is what `TIMESTAMP_NTZ` holds.
 
+mod buckets;
 mod conditions;
 mod constructors;
 mod current;
@@ -18,6 +19,7 @@ mod prepared;
 mod timeline;
 mod truncation;
 mod units;
+mod windows;
 mod zones;
 
 use unskew_functions::Function;
@@ -30,9 +32,11 @@ pub fn functions() -> Vec<Function> {
         fields::functions(),
         extract::functions(),
         truncation::functions(),
+        buckets::functions(),
         dates::functions(),
         units::functions(),
         epoch::functions(),
+        windows::functions(),
         zones::functions(),
         parsing::functions(),
         formatting::functions(),

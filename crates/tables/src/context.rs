@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use unskew_core::settings::Settings;
+use unskew_plan::Semantics;
 
 use crate::stores::Stores;
 
@@ -13,6 +14,12 @@ pub struct Context {
     /// The session's time zone.
     pub zone: String,
     pub manner: Manner,
+}
+
+impl Context {
+    pub fn semantics(&self) -> Semantics {
+        self.settings.semantics(&self.zone)
+    }
 }
 
 /// Whose rules apply where the options are silent.

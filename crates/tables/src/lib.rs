@@ -11,7 +11,6 @@ mod journal;
 mod listing;
 mod location;
 mod operator;
-mod options;
 mod parquet;
 mod partitions;
 mod scan;
@@ -29,7 +28,6 @@ pub use format::Format;
 pub use listing::{Sighting, list_folder, list_tables, local_copy};
 pub use location::{read_file, write_file};
 pub use operator::single_partition;
-pub use options::Options;
 pub use parquet::check_readable;
 pub use scan::{
     ColumnGuess, CutExec, KeyCollector, KeySet, NarrowStructs, Narrowing, NumberedBatches, NumberedRows, ParseExec,
@@ -40,4 +38,6 @@ pub use source::Source;
 pub use stores::{StoreSettings, Stores};
 pub use table::{FileTable, open_table};
 pub use text::{Style, TextEncoder};
+use unskew_records::options;
+pub use unskew_records::options::Options;
 pub use write::{Destination, FolderWrite, Output, Receipt, SaveMode, WriteExec};

@@ -30,7 +30,7 @@ fn value_type(context: &Context, value: &str) -> DataType {
     } else if value.len() == DATE_LENGTH && NaiveDate::parse_from_str(value, "%Y-%m-%d").is_ok() {
         Date32
     } else if is_timestamp(value, context.manner) {
-        to_arrow(&context.settings.semantics(&context.zone).timestamp_type())
+        to_arrow(&context.semantics().timestamp_type())
     } else {
         Utf8View
     }

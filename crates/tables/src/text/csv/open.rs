@@ -6,12 +6,15 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result};
 use futures::TryStreamExt;
 use itertools::Itertools;
+use unskew_records::csv::cells::Spellings;
+use unskew_records::csv::infer::Inference;
+use unskew_records::csv::options::syntax;
+use unskew_records::csv::syntax::QuotedLineEnds;
+use unskew_records::lines::LineEnd;
+use unskew_records::malformed::Policy;
 
-use super::cells::Spellings;
 use super::header::FirstRecord;
-use super::infer::Inference;
 use super::reader::CsvReader;
-use super::syntax::QuotedLineEnds;
 use crate::context::Context;
 use crate::data_file::DataFile;
 use crate::location::about;
@@ -19,10 +22,7 @@ use crate::options::Options;
 use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, lossy};
 use crate::text::bytes::chunks::Head;
-use crate::text::bytes::lines::LineEnd;
-use crate::text::malformed::Policy;
 use crate::text::survey;
-use crate::text::times::ISO_DATE;
 
 /// Gives the reader, the table's columns, and the line end of each file.
 pub async fn open(
@@ -33,11 +33,7 @@ pub async fn open(
 ) -> Result<(CsvReader, SchemaRef, Vec<LineEnd>)> {
     let mut reader = reader(context, options)?;
     let infers = options.flag("inferSchema")?.unwrap_or(false);
-    let times = &mut reader.spellings.times;
-    let prefers_dates = options.flag("preferDate")?.unwrap_or(true) && !times.is_legacy();
-    if prefers_dates && times.falls_back == Some(false) {
-        times.date_pattern.get_or_insert_with(|| ISO_DATE.to_owned());
-    }
+    let prefers_dates = reader.spellings.take_date_preference(options)?;
 
     let line_ends = line_ends(&reader, &context.stores, files).await?;
     let schema = match given {
@@ -54,13 +50,13 @@ pub async fn open(
 }
 
 fn reader(context: &Context, options: &mut Options) -> Result<CsvReader> {
-    let syntax = super::options::syntax(options, false)?;
+    let syntax = syntax(options, false)?;
     let prunes = context.settings.prunes_csv_columns() && !syntax.spans_lines();
     Ok(CsvReader {
         syntax,
         charset: Charset::take(options)?.unwrap_or_default(),
-        spellings: Spellings::take(options, context)?,
-        policy: Policy::take(options, context)?,
+        spellings: Spellings::take(options, &context.semantics())?,
+        policy: Policy::take(options, context.settings.corrupt_column())?,
         has_header: options.flag("header")?.unwrap_or(false),
         checks_header: options.flag("enforceSchema")? == Some(false),
         is_case_sensitive: context.settings.is_case_sensitive(),

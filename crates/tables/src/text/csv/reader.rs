@@ -7,19 +7,19 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_datafusion_err};
 use futures::{StreamExt, TryStreamExt, future};
 use serde::{Deserialize, Serialize};
+use unskew_records::csv::cells::Spellings;
+use unskew_records::csv::records::{Cells, split};
+use unskew_records::csv::split::{Record, Splitter};
+use unskew_records::csv::syntax::Syntax;
+use unskew_records::lines::LineEnd;
+use unskew_records::malformed::{Cause, Fault, Parsed, Policy};
 
-use super::cells::Spellings;
 use super::header::FirstRecord;
-use super::records::{Cells, split};
-use super::split::{Flaw, Record, Splitter};
-use super::syntax::{StrayQuotes, Syntax};
 use crate::data_file::DataFile;
 use crate::location::about;
 use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, lossy};
 use crate::text::bytes::chunks::{Chunk, Chunks, Framing, chunks};
-use crate::text::bytes::lines::LineEnd;
-use crate::text::malformed::{Cause, Fault, Parsed, Policy, excerpt};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CsvReader {
@@ -101,14 +101,7 @@ impl CsvReader {
     pub(super) fn records<'a>(&self, text: &'a str) -> Result<(Vec<Record>, Cells<'a>), String> {
         let (mut records, cells) = split(&self.syntax, text, usize::MAX);
         records.retain(|record| !self.is_blank(cells.written(record)));
-        if self.syntax.stray_quotes == StrayQuotes::RaiseError
-            && let Some(record) = records.iter().find(|record| record.flaw == Some(Flaw::StrayQuote))
-        {
-            let record = excerpt(cells.written(record));
-            return Err(format!(
-                "the record `{record}` has an unescaped quote, and unescapedQuoteHandling is RAISE_ERROR"
-            ));
-        }
+        cells.check_quotes(&self.syntax, &records)?;
         Ok((records, cells))
     }
 
