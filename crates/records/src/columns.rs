@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBuilder, PrimitiveBuilder, StringViewBuilder};
 use arrow::datatypes::{ArrowPrimitiveType, DataType};
-use datafusion::common::Result;
+use datafusion_common::Result;
 
 pub struct Converted {
     pub values: ArrayRef,

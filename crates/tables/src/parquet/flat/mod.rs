@@ -131,7 +131,7 @@ mod tests {
         let mut value = Some(0);
         let mut next = |row: usize| {
             // Some stretches repeat their values, which makes runs of both kinds.
-            if row / 400 % 2 == 0 || random.u32(..12) == 0 {
+            if (row / 400).is_multiple_of(2) || random.u32(..12) == 0 {
                 value = (random.u32(..100) >= null_percent).then(|| random.i64(-300..300));
             }
             value
