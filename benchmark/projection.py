@@ -5,7 +5,7 @@ from typing import Any
 
 
 def projected_seconds(stages: list[dict[str, Any]], slots: int) -> float:
-    """A stage starts when those that it waited for have ended. Its longest tasks go first, to the slots that are free first."""
+    """A stage starts when those that it waited for have ended. Its longest tasks go first."""
     free_at = [0.0] * slots
     ends: dict[int, float] = {}
     waiting = {stage["id"]: stage for stage in stages}

@@ -4,23 +4,38 @@
 //! are merged after the shuffle, in buckets that fit the cache too.
 
 use std::fmt::{Display, Formatter};
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::common::{Result, resources_err};
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
+use datafusion::physical_plan::aggregates::AggregateExec;
 
-const PARTIAL_AGGREGATE_BYTES: usize = 4 << 20;
+use crate::Plan;
+use crate::operators::least_row_bytes;
+
+/// Wide groups get more, or an aggregate by a few thousand long names would shrink nothing.
+const PARTIAL_AGGREGATE_BYTES: RangeInclusive<usize> = 4 << 20..=32 << 20;
+const PARTIAL_AGGREGATE_GROUPS: usize = 128 << 10;
 
 #[derive(Debug)]
 pub struct TaskPool {
     shared: FairSpillPool,
+    partial_aggregate_bytes: usize,
     has_refused: AtomicBool,
 }
 
 impl TaskPool {
-    pub fn new(bytes: usize) -> Self {
-        Self { shared: FairSpillPool::new(bytes), has_refused: AtomicBool::new(false) }
+    pub fn new(bytes: usize, plan: &Plan) -> Self {
+        let (least, most) = PARTIAL_AGGREGATE_BYTES.into_inner();
+        let partial_aggregate_bytes = (widest_group(plan) * PARTIAL_AGGREGATE_GROUPS).clamp(least, most);
+        Self { shared: FairSpillPool::new(bytes), partial_aggregate_bytes, has_refused: AtomicBool::new(false) }
     }
+}
+
+fn widest_group(plan: &Plan) -> usize {
+    let own = if plan.is::<AggregateExec>() { least_row_bytes(&plan.schema()) as usize } else { 0 };
+    plan.children().first().map_or(0, |input| widest_group(input)).max(own)
 }
 
 impl Display for TaskPool {
@@ -31,7 +46,7 @@ impl Display for TaskPool {
 
 impl MemoryPool for TaskPool {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        let is_outgrown = reservation.size() > PARTIAL_AGGREGATE_BYTES
+        let is_outgrown = reservation.size() > self.partial_aggregate_bytes
             && reservation.consumer().name().starts_with("PartialHashAggregate");
         // An aggregate fails if it is also refused what its emptied table needs.
         if is_outgrown && !self.has_refused.swap(true, Ordering::Relaxed) {

@@ -59,7 +59,7 @@ impl Task {
     /// Each task has a pool of its own, so that what it can hold does not depend on what runs beside it.
     pub async fn run(self, state: &SessionState, memory_bytes: u64, sink: &mut dyn ChunkSink) -> Result<Report> {
         let (started, start_ms, counters) = (Instant::now(), clock_ms(), Arc::new(Counters::default()));
-        let pool = Arc::new(TaskPool::new(memory_bytes as usize));
+        let pool = Arc::new(TaskPool::new(memory_bytes as usize, &self.plan));
         let runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env()).with_memory_pool(pool).build_arc()?;
         let scanned = Arc::new(ScanCounters::default());
         let config = state.config().clone().with_extension(Arc::clone(&counters)).with_extension(Arc::clone(&scanned));

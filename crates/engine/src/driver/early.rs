@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::{Column, Literal, lit};
+use datafusion::physical_expr::expressions::{Literal, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::empty::EmptyExec;
@@ -16,7 +16,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 use unskew_core::profile::Decision;
 
-use super::columns::{Named, columns_in, named_column, renumbered};
+use super::columns::{Named, columns_in, named_column};
 use super::estimate::Estimate;
 use super::{Driver, Fragment};
 use crate::Plan;
@@ -33,9 +33,9 @@ pub enum Beneath {
 pub struct Early<'a> {
     partial: &'a AggregateExec,
     pub source: &'a Plan,
-    /// The aggregate's input, from the source's columns.
-    inputs: Vec<Named>,
-    /// Those inputs that the calls read, and those that the keys do.
+    /// The projections from the source up to the aggregate.
+    layers: Vec<&'a Plan>,
+    /// Those of its input's columns that the calls read, and those that the keys do.
     arguments: Vec<usize>,
     keys: Vec<usize>,
 }
@@ -48,27 +48,37 @@ impl<'a> Early<'a> {
         if !calls.iter().all(|call| is_plain(call.fun().name())) || !partial.group_expr().is_single() {
             return None;
         }
-        let (source, inputs) = match partial.input().downcast_ref::<ProjectionExec>() {
-            Some(projection) => (projection.input(), values_of(projection)),
-            None => (partial.input(), all_columns(&partial.input().schema())),
-        };
+        let (mut source, mut layers) = (partial.input(), Vec::new());
+        while source.is::<ProjectionExec>() {
+            layers.insert(0, source);
+            source = source.children()[0];
+        }
         let operands = calls.iter().flat_map(|call| call.expressions()).collect_vec();
         let arguments = columns_in(operands.iter().chain(partial.filter_expr().iter().flatten()));
-        Some(Self { partial, source, inputs, arguments, keys: columns_in(&partial.group_expr().input_exprs()) })
+        Some(Self { partial, source, layers, arguments, keys: columns_in(&partial.group_expr().input_exprs()) })
     }
 
     /// The aggregate's input, from the source's rows.
     pub fn input(&self, rows: Fragment) -> Result<Fragment> {
-        if self.partial.input().is::<ProjectionExec>() { rows.apply(self.partial.input()) } else { Ok(rows) }
+        self.layers.iter().copied().try_fold(rows, Fragment::apply)
     }
 
     /// The source's columns that the calls read.
     pub fn argument_columns(&self) -> Vec<usize> {
-        columns_in(self.arguments.iter().map(|input| &self.inputs[*input].0))
+        self.needs(&self.arguments).swap_remove(0)
     }
 
     pub fn key_columns(&self) -> Vec<usize> {
-        columns_in(self.keys.iter().map(|input| &self.inputs[*input].0))
+        self.needs(&self.keys).swap_remove(0)
+    }
+
+    /// The columns of the source, and then of each layer, from which some of the last layer's are computed.
+    fn needs(&self, wanted: &[usize]) -> Vec<Vec<usize>> {
+        let mut needs = vec![wanted.to_vec()];
+        for values in self.layers.iter().rev().map(|layer| values_of(layer)) {
+            needs.insert(0, columns_in(needs[0].iter().map(|column| &values[*column].0)));
+        }
+        needs
     }
 
     /// Groups by the `kept` columns. The others become NULL, and the calls' states follow them.
@@ -76,10 +86,8 @@ impl<'a> Early<'a> {
     /// `place` says where the rows have each of the source's columns.
     pub fn reduce(&self, rows: Fragment, place: impl Fn(usize) -> Result<usize>, kept: &[usize]) -> Result<Fragment> {
         let layout = Arc::clone(&rows.schema);
-        let mut values = self.input_from(&layout, &self.arguments, place)?;
-        values.extend(kept.iter().map(|column| named_column(&layout, *column)));
-        let rows = project(rows, values)?;
-        let keys = all_columns(&rows.schema).split_off(self.inputs.len());
+        let rows = self.input_from(rows, &self.arguments, place, kept.iter().copied())?;
+        let keys = last_columns(&rows, kept.len());
         let filters = self.partial.filter_expr().to_vec();
         let input = Arc::clone(&rows.schema);
         let groups = self.aggregate(rows, AggregateMode::Partial, PhysicalGroupBy::new_single(keys), filters, input)?;
@@ -97,30 +105,34 @@ impl<'a> Early<'a> {
     pub fn merge(&self, rows: Fragment, place: impl Fn(usize) -> Result<usize>) -> Result<Fragment> {
         let groups = self.partial.group_expr();
         let count = self.partial.schema().fields().len() - groups.expr().len();
-        let states = |rows: &Fragment| all_columns(&rows.schema).split_off(rows.schema.fields().len() - count);
-        let values = [self.input_from(&rows.schema, &self.keys, place)?, states(&rows)].concat();
-        let rows = project(rows, values)?;
-        let values = [groups.expr().to_vec(), states(&rows)].concat();
+        let width = rows.schema.fields().len();
+        let rows = self.input_from(rows, &self.keys, place, width - count..width)?;
+        let values = [groups.expr().to_vec(), last_columns(&rows, count)].concat();
         let unfiltered = vec![None; self.partial.aggr_expr().len()];
         let input = self.partial.input_schema();
         self.aggregate(project(rows, values)?, AggregateMode::PartialReduce, groups.as_final(), unfiltered, input)
     }
 
-    /// The aggregate's input, with NULL in all columns but some.
+    /// The aggregate's input, with NULL in all columns but the wanted ones. Some of the rows' own follow it.
     fn input_from(
         &self,
-        rows: &Schema,
+        rows: Fragment,
         wanted: &[usize],
         place: impl Fn(usize) -> Result<usize>,
-    ) -> Result<Vec<Named>> {
-        let column = |column| place(column).map(|place| Column::new(rows.field(place).name(), place));
-        let value = |(index, (value, name)): (usize, &Named)| {
-            Ok((
-                if wanted.contains(&index) { renumbered(value, column)? } else { lit(ScalarValue::Null) },
-                name.clone(),
-            ))
-        };
-        self.inputs.iter().enumerate().map(value).collect()
+        carried: impl Iterator<Item = usize>,
+    ) -> Result<Fragment> {
+        let carried = carried.map(|column| named_column(&rows.schema, column)).collect_vec();
+        let (count, needs) = (carried.len(), self.needs(wanted));
+        let mut sources = only(all_columns(&self.source.schema()), &needs[0]);
+        for column in &needs[0] {
+            sources[*column].0 = named_column(&rows.schema, place(*column)?).0;
+        }
+        let mut rows = project(rows, [sources, carried].concat())?;
+        for (layer, wanted) in self.layers.iter().zip(&needs[1..]) {
+            let values = [only(values_of(layer), wanted), last_columns(&rows, count)].concat();
+            rows = project(rows, values)?;
+        }
+        Ok(rows)
     }
 
     fn aggregate(
@@ -142,8 +154,18 @@ pub fn can_group_by(columns: &[usize], schema: &Schema) -> bool {
     columns.iter().map(|column| schema.field(*column).data_type()).all(|it| !it.is_floating() && !it.is_nested())
 }
 
-fn values_of(projection: &ProjectionExec) -> Vec<Named> {
-    projection.expr().iter().map(|column| (Arc::clone(&column.expr), column.alias.clone())).collect()
+fn values_of(projection: &Plan) -> Vec<Named> {
+    let columns = projection.downcast_ref().map(ProjectionExec::expr).unwrap_or_default();
+    columns.iter().map(|column| (Arc::clone(&column.expr), column.alias.clone())).collect()
+}
+
+fn only(values: Vec<Named>, wanted: &[usize]) -> Vec<Named> {
+    let value = |(at, (value, name))| (if wanted.contains(&at) { value } else { lit(ScalarValue::Null) }, name);
+    values.into_iter().enumerate().map(value).collect()
+}
+
+fn last_columns(rows: &Fragment, count: usize) -> Vec<Named> {
+    all_columns(&rows.schema).split_off(rows.schema.fields().len() - count)
 }
 
 fn all_columns(schema: &Schema) -> Vec<Named> {
@@ -175,7 +197,7 @@ impl Driver {
     async fn aggregate_before_repeats(&self, early: &Early<'_>) -> Result<Option<Fragment>> {
         let Some(exec) = early.source.downcast_ref::<GenerateExec>() else { return Ok(None) };
         let Some(projection) = early.source.children()[0].downcast_ref::<ProjectionExec>() else { return Ok(None) };
-        let (generator, mut values) = (exec.generator, values_of(projection));
+        let (generator, mut values) = (exec.generator, values_of(early.source.children()[0]));
         let kept = early.key_columns().into_iter().filter(|column| *column != generator.column).collect_vec();
         let is_worthwhile = values[generator.column].0.is::<Literal>()
             && !generator.may_be_uneven

@@ -133,7 +133,7 @@ impl Signature {
 struct Class {
     first: Plan,
     inputs: Vec<usize>,
-    /// Whether an aggregate or a window is in it. Other rows are computed again for less than it costs to store them.
+    /// Whether an aggregate or a window gives its rows. A join above that runs for each use, with each use's filters.
     is_costly: bool,
     uses: usize,
     original: Option<Arc<Original>>,
@@ -165,17 +165,25 @@ impl Classes {
             None => Signature::of(node, inputs.clone()).map_or(new, |it| *self.by_signature.entry(it).or_insert(new)),
         };
         if class == new {
-            inputs.iter().for_each(|input| self.all[*input].uses += 1);
-            let is_costly = is_costly(node) || inputs.iter().any(|input| self.all[*input].is_costly);
+            let only_passes_on = node.is::<ProjectionExec>() || node.is::<FilterExec>() || node.is::<UnionExec>();
+            let is_costly =
+                is_costly(node) || (only_passes_on && inputs.iter().all(|input| self.all[*input].is_costly));
             self.all.push(Class { first: Arc::clone(node), inputs, is_costly, uses: 0, original: None });
         }
         class
     }
 
+    /// What lies beneath stored rows is computed only for their first use.
+    fn count_use(&mut self, class: usize) {
+        self.all[class].uses += 1;
+        if self.all[class].uses == 1 || !self.all[class].is_costly {
+            self.all[class].inputs.clone().into_iter().for_each(|input| self.count_use(input));
+        }
+    }
+
     fn rewrite(&mut self, node: &Plan, class: usize) -> Result<Plan> {
         let Class { first, is_costly, uses, original, .. } = &self.all[class];
-        let is_half = node.downcast_ref::<AggregateExec>().is_some_and(|it| *it.mode() == AggregateMode::Partial);
-        if !is_costly || *uses < 2 || is_half {
+        if !is_costly || *uses < 2 {
             return self.rewrite_inputs(node, class);
         }
         let (first, uses) = (Arc::clone(first), *uses);
@@ -208,5 +216,6 @@ pub(super) fn computing_once(plan: Plan) -> Result<Plan> {
     }
     let mut classes = Classes::default();
     let root = classes.classify(&plan);
+    classes.count_use(root);
     classes.rewrite(&plan, root)
 }

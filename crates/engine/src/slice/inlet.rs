@@ -10,12 +10,15 @@ use datafusion::common::Result;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use unskew_tables::ScanExec;
+use unskew_tables::{ParseExec, ScanExec};
 
 use crate::Plan;
 use crate::join_kind::JoinKind;
 use crate::operators::{SequenceExec, SeriesExec, as_join};
 use crate::shuffle::ShuffleReadExec;
+
+/// A guess, for text that has not been parsed.
+const RECORD_BYTES: u64 = 64;
 
 /// The input of which a node handles each row by itself.
 ///
@@ -72,6 +75,10 @@ pub fn guess_rows(piece: &Plan) -> u64 {
     let inputs = inlet.children().into_iter().map(guess_rows);
     if let Some(scan) = inlet.downcast_ref::<ScanExec>() {
         scan.splits().iter().map(|split| split.size().rows).sum()
+    } else if inlet.is::<ParseExec>()
+        && let Some(chunks) = inlet.children()[0].downcast_ref::<ShuffleReadExec>()
+    {
+        chunks.size.bytes / RECORD_BYTES
     } else if inlet.is::<SequenceExec>() {
         inputs.fold(0, u64::saturating_add)
     } else {

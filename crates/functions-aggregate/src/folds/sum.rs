@@ -19,7 +19,11 @@ pub fn exact_sum() -> Arc<AggregateUDF> {
 }
 
 #[derive(Debug)]
-struct Sum(DataType);
+struct Sum {
+    result: DataType,
+    /// Until a summand has more than 64 bits, it would take 2^64 rows for a total to overflow.
+    has_met_large: bool,
+}
 
 /// An `Option` would double the memory of each group.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +50,7 @@ impl Fold for Sum {
     }
 
     fn new((): (), arguments: &Arguments) -> Result<Self> {
-        Ok(Self(Self::result_type((), &arguments.types)))
+        Ok(Self { result: Self::result_type((), &arguments.types), has_met_large: false })
     }
 
     fn update(&mut self, rows: &mut Rows<Total>, values: &[ArrayRef]) -> Result<()> {
@@ -60,7 +64,14 @@ impl Fold for Sum {
 
     fn merge(&mut self, rows: &mut Rows<Total>, states: &[ArrayRef]) -> Result<()> {
         let digits = states[0].as_primitive::<Decimal128Type>().values();
-        rows.each(states, |sum, row| sum.0 = if *sum == EMPTY { digits[row] } else { total::add(sum.0, digits[row]) });
+        self.has_met_large |= digits.iter().fold(false, |is_met, value| is_met | (i128::from(*value as i64) != *value));
+        if self.has_met_large {
+            rows.each(states, |sum, row| {
+                sum.0 = if *sum == EMPTY { digits[row] } else { total::add(sum.0, digits[row]) }
+            });
+        } else {
+            add_small::<Decimal128Type>(rows, states);
+        }
         Ok(())
     }
 
@@ -72,12 +83,17 @@ impl Fold for Sum {
         let known = NullBuffer::new(BooleanBuffer::collect_bool(states.len(), |group| states[group] != EMPTY));
         let digits = states.iter().map(|sum| if *sum == EMPTY { 0 } else { sum.0 }).collect();
         let sums = Decimal128Array::new(digits, Some(known).filter(|known| known.null_count() > 0));
-        Ok(Arc::new(sums.with_data_type(self.0.clone())))
+        Ok(Arc::new(sums.with_data_type(self.result.clone())))
     }
 }
 
-/// It would take 2^64 rows for these to overflow.
 fn add_small<T: ArrowPrimitiveType<Native: Into<i128>>>(rows: &mut Rows<Total>, values: &[ArrayRef]) {
     let numbers = values[0].as_primitive::<T>().values();
-    rows.each(values, |sum, row| sum.0 = if *sum == EMPTY { 0 } else { sum.0 }.wrapping_add(numbers[row].into()));
+    rows.each(values, |sum, row| {
+        if *sum == EMPTY {
+            std::hint::cold_path();
+            sum.0 = 0;
+        }
+        sum.0 = sum.0.wrapping_add(numbers[row].into());
+    });
 }

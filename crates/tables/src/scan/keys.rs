@@ -183,13 +183,33 @@ impl KeySet {
     /// The rows whose key may be in the set. NULL is not.
     pub fn test(&self, column: &ArrayRef) -> Result<BooleanBuffer> {
         let keys = whole_numbers(column).map_or_else(|| hashed(column), Ok)?;
-        let word = |keys: &[i64]| keys.iter().rev().fold(0u64, |word, key| word << 1 | u64::from(self.may_hold(*key)));
-        let passing = BooleanBuffer::new(keys.chunks(64).map(word).collect::<Vec<_>>().into(), 0, keys.len());
+        let passing = match self.least >> RING_BITS == self.greatest >> RING_BITS {
+            // All keys within the range turn the ring alike.
+            true => {
+                let (first, span, mask) = (place(self.least), self.greatest.abs_diff(self.least), self.ring.len() - 1);
+                let ring = &self.ring[..=mask];
+                bits_of(&keys, |key| {
+                    let offset = key.wrapping_sub(self.least) as u64;
+                    let place = first.wrapping_add(offset as usize);
+                    u64::from(offset <= span) & (ring[(place / 64) & mask] >> (place % 64))
+                })
+            }
+            false => bits_of(&keys, |key| self.may_hold(key).into()),
+        };
         Ok(match column.logical_nulls() {
             Some(nulls) => &passing & nulls.inner(),
             None => passing,
         })
     }
+}
+
+fn bits_of(keys: &[i64], bit: impl Fn(i64) -> u64) -> BooleanBuffer {
+    let byte = |keys: &[i64]| keys.iter().enumerate().fold(0, |byte, (at, key)| byte | bit(*key) << at) as u8;
+    let (eights, rest) = keys.as_chunks::<8>();
+    let mut bytes = Vec::with_capacity(eights.len() + 1);
+    bytes.extend(eights.iter().map(|eight| byte(eight)));
+    bytes.push(byte(rest));
+    BooleanBuffer::new(bytes.into(), 0, keys.len())
 }
 
 #[cfg(test)]

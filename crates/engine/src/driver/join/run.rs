@@ -8,7 +8,10 @@ use std::sync::Arc;
 use datafusion::common::{Result, internal_err};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use itertools::Itertools;
@@ -95,6 +98,13 @@ impl Driver {
         let mut round = Vec::new();
         if nodes.len() > 2 {
             self.want_leaves(root, &is_small, &mut round);
+        }
+        if nodes.len() > 2 && round.is_empty() {
+            self.want_leaves(
+                root,
+                &|node| matches!(&node.state, State::Pending(plan) if tests_groups(plan)),
+                &mut round,
+            );
         }
         if round.is_empty() {
             self.want_within(graph, root, &mut round);
@@ -232,9 +242,16 @@ impl Driver {
             joined = joined.decided([Decision::new("order_joins", true, reason)]);
         }
         let Some(test) = &step.then_keep else { return Ok(joined) };
-        let nothing = Arc::new(datafusion::physical_plan::empty::EmptyExec::new(Arc::clone(&joined.schema)));
+        let nothing = Arc::new(EmptyExec::new(Arc::clone(&joined.schema)));
         joined.apply(&(Arc::new(FilterExec::try_new(Arc::clone(test), nothing)?) as Plan))
     }
+}
+
+/// Whether a relation ends in a `HAVING`. No footer tells how many groups pass it, so it is measured early.
+fn tests_groups(plan: &Plan) -> bool {
+    let is_step = |node: &&Plan| node.is::<ProjectionExec>() || node.is::<FilterExec>() || node.is::<AggregateExec>();
+    let steps = std::iter::successors(Some(plan), |node| node.children().first().copied()).take_while(is_step);
+    steps.skip_while(|node| !node.is::<FilterExec>()).any(|node| node.is::<AggregateExec>())
 }
 
 /// Names no constant, which a profile may have to hide.

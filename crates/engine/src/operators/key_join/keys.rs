@@ -29,6 +29,14 @@ impl Values {
         Ok(Self::Encoded(converter.convert_columns(&[normalize_float_zero(column)])?))
     }
 
+    fn numbers(&self) -> Option<&[i64]> {
+        if let Self::Numbers(numbers) = self { Some(numbers) } else { None }
+    }
+
+    fn views(&self) -> Option<&[u128]> {
+        if let Self::Strings(strings) = self { Some(strings.views()) } else { None }
+    }
+
     #[inline(always)]
     fn are_equal(&self, row: usize, other: &Self, other_row: usize) -> bool {
         match (self, other) {
@@ -40,6 +48,26 @@ impl Values {
             (Self::Encoded(a), Self::Encoded(b)) => a.row(row).data() == b.row(other_row).data(),
             _ => false,
         }
+    }
+}
+
+/// A streamed row, and the row of one of a table's parts that probably has its key.
+pub struct Candidate {
+    pub row: u32,
+    pub part: u8,
+    pub held: u32,
+}
+
+/// Clears the verdicts of the candidates that fail a test. It has no branch, so the cache misses overlap.
+fn confirm<T: Copy>(
+    verdicts: &mut [bool],
+    candidates: &[Candidate],
+    own: &[T],
+    held: &[&[T]],
+    test: impl Fn(T, T) -> bool,
+) {
+    for (verdict, it) in verdicts.iter_mut().zip(candidates) {
+        *verdict &= test(own[it.row as usize], held[usize::from(it.part)][it.held as usize]);
     }
 }
 
@@ -65,12 +93,32 @@ impl Keys {
 
     /// The keys, if each is one whole number.
     pub fn as_numbers(&self) -> Option<&[i64]> {
-        if let [(Values::Numbers(numbers), _)] = &self.columns[..] { Some(numbers) } else { None }
+        if let [(values, _)] = &self.columns[..] { values.numbers() } else { None }
     }
 
     #[inline]
     pub fn can_match(&self, row: usize) -> bool {
         self.matchable.as_ref().is_none_or(|matchable| matchable.is_valid(row))
+    }
+
+    /// For each candidate, true only if its keys are equal. Where a quick look cannot tell, it is false.
+    pub fn surely_equal(&self, parts: &[&Self], candidates: &[Candidate]) -> Vec<bool> {
+        let mut verdicts = vec![true; candidates.len()];
+        for (column, (values, nulls)) in self.columns.iter().enumerate() {
+            let held = parts.iter().map(|part| &part.columns[column]).filter(|(_, nulls)| nulls.is_none());
+            let numbers: Vec<_> = held.clone().filter_map(|(values, _)| values.numbers()).collect();
+            let views: Vec<_> = held.filter_map(|(values, _)| values.views()).collect();
+            match (values.numbers(), values.views(), nulls) {
+                (Some(own), _, None) if numbers.len() == parts.len() => {
+                    confirm(&mut verdicts, candidates, own, &numbers, |a, b| a == b)
+                }
+                (_, Some(own), None) if views.len() == parts.len() => {
+                    confirm(&mut verdicts, candidates, own, &views, |a, b| (a == b) & (a as u32 <= INLINE_BYTES))
+                }
+                _ => verdicts.fill(false),
+            }
+        }
+        verdicts
     }
 
     /// For two rows that can match.

@@ -6,6 +6,7 @@
 mod keys;
 mod probe;
 mod shared;
+mod slots;
 mod table;
 
 use std::sync::Arc;

@@ -13,7 +13,8 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use itertools::{Itertools, MinMaxResult};
 use unskew_tables::key_hashes;
 
-use super::keys::Keys;
+use super::keys::{Candidate, Keys};
+use super::slots::Slots;
 use crate::shuffle::bucket_of;
 
 /// In place of a row's id.
@@ -28,12 +29,8 @@ const PLACES_IN_CACHE: u64 = 1 << 15;
 
 /// Gives the first row that has a key.
 enum Index {
-    Direct {
-        least: i64,
-        firsts: Vec<u32>,
-    },
-    /// Open addressing. A slot is the upper half of a hash and then the row plus one, or zero.
-    Hashed(Vec<u64>),
+    Direct { least: i64, firsts: Vec<u32> },
+    Hashed(Slots),
 }
 
 /// The rows of each key in their order, by the first of them.
@@ -50,21 +47,6 @@ pub struct Part {
     groups: Option<Groups>,
     /// The id of its first row.
     base: u32,
-}
-
-/// The slot that holds a key, or else the empty one where it belongs.
-#[inline(always)]
-fn slot_of(slots: &[u64], hash: u64, mut is_key: impl FnMut(usize) -> bool) -> usize {
-    let mut at = hash as usize & (slots.len() - 1);
-    while slots[at] != 0 && !(slots[at] >> 32 == hash >> 32 && is_key(row_in(slots[at]) as usize)) {
-        at = (at + 1) & (slots.len() - 1);
-    }
-    at
-}
-
-/// An empty slot has `NO_ROW`.
-fn row_in(slot: u64) -> u32 {
-    (slot as u32).wrapping_sub(1)
 }
 
 impl Part {
@@ -93,13 +75,10 @@ impl Part {
             }
             None => {
                 let hashes = key_hashes(&columns, count)?;
-                let mut slots = vec![0; (2 * count + 1).next_power_of_two()];
+                let mut slots = Slots::new(count);
                 for row in matchable() {
-                    let at = slot_of(&slots, hashes[row], |other| keys.are_equal(row, &keys, other));
-                    if slots[at] == 0 {
-                        slots[at] = (hashes[row] >> 32 << 32) | (row as u64 + 1);
-                    }
-                    firsts_of_rows[row] = row_in(slots[at]);
+                    firsts_of_rows[row] =
+                        slots.insert(hashes[row], row as u32, |other| keys.are_equal(row, &keys, other));
                 }
                 Index::Hashed(slots)
             }
@@ -112,8 +91,8 @@ impl Part {
         &self.rows
     }
 
-    fn slots(&self) -> &[u64] {
-        if let Index::Hashed(slots) = &self.index { slots } else { &[0] }
+    fn slots(&self) -> Option<&Slots> {
+        if let Index::Hashed(slots) = &self.index { Some(slots) } else { None }
     }
 }
 
@@ -192,31 +171,29 @@ impl Table {
         Ok(found)
     }
 
-    /// It goes over all rows in three short loops, so that the processor waits for many cache misses at once.
+    /// It goes over all rows in short loops, so that the processor waits for many cache misses at once.
     fn find_by_hash(&self, keys: &Keys, hashes: &[u64]) -> Vec<u32> {
-        let parts = self.parts.iter().map(|part| (part.slots(), &**part)).collect_vec();
-        let part_of = |hash: u64| match self.part_of_bucket.len() {
-            0 => parts[0],
-            buckets => parts[usize::from(self.part_of_bucket[bucket_of(hash, buckets)])],
+        let slots = self.parts.iter().filter_map(|part| part.slots()).collect_vec();
+        let parts: Vec<u8> = match self.part_of_bucket.len() {
+            0 => vec![0; hashes.len()],
+            buckets => hashes.iter().map(|hash| self.part_of_bucket[bucket_of(*hash, buckets)]).collect(),
         };
-        let first_slot = |hash: &u64| {
-            let (slots, _) = part_of(*hash);
-            slots[*hash as usize & (slots.len() - 1)]
-        };
-        let first_slots = hashes.iter().map(first_slot).collect_vec();
-        let candidate = |(hash, first): (&u64, u64)| {
-            let (slots, part) = part_of(*hash);
-            let is_settled = (first == 0) | (first >> 32 == hash >> 32);
-            part.base | row_in(if is_settled { first } else { slots[slot_of(slots, *hash, |_| true)] })
-        };
-        let mut found = hashes.iter().zip(first_slots).map(candidate).collect_vec();
-        for (row, id) in found.iter_mut().enumerate().filter(|(_, id)| **id != NO_ROW) {
-            let (number, own_row) = self.locate(*id);
-            let (slots, part) = parts[number];
-            if !keys.are_equal(row, &part.keys, own_row) {
-                let at = slot_of(slots, hashes[row], |other| keys.are_equal(row, &part.keys, other));
-                *id = part.base | row_in(slots[at]);
+        let slots_of = |row: usize| slots[usize::from(parts[row])];
+        let mut found = (0..hashes.len()).map(|row| slots_of(row).first(hashes[row])).collect_vec();
+        let mut candidates = Vec::with_capacity(hashes.len());
+        for (row, id) in found.iter_mut().enumerate() {
+            *id = slots_of(row).candidate(hashes[row], *id);
+            if *id != NO_ROW && keys.can_match(row) {
+                candidates.push(Candidate { row: row as u32, part: parts[row], held: *id });
+                *id |= u32::from(parts[row]) << ROW_BITS;
             }
+        }
+        let held = self.parts.iter().map(|part| &part.keys).collect_vec();
+        for (Candidate { row, part, .. }, _) in
+            candidates.iter().zip(keys.surely_equal(&held, &candidates)).filter(|it| !it.1)
+        {
+            let (row, part) = (*row as usize, &self.parts[usize::from(*part)]);
+            found[row] = part.base | slots_of(row).find(hashes[row], |other| keys.are_equal(row, &part.keys, other));
         }
         found
     }

@@ -43,6 +43,29 @@ fn unpack(bytes: &[u8], first_bit: usize, width: usize) -> u32 {
     (word_at(bytes, first_bit / 8) >> (first_bit % 8) & ((1 << width) - 1)) as u32
 }
 
+/// Unpacks groups of eight numbers, as far as a whole word can be read for each. Gives how many numbers that was.
+fn unpack_groups(bytes: &[u8], width: usize, numbers: &mut [u32]) -> usize {
+    /// With a constant width, each number takes one load, one shift and one mask.
+    fn of_width<const WIDTH: usize>(bytes: &[u8], numbers: &mut [u32]) -> usize {
+        let groups = numbers.as_chunks_mut::<8>().0.iter_mut().zip(bytes.windows(WIDTH + 8).step_by(WIDTH));
+        let count = 8 * groups.len();
+        for (group, bytes) in groups {
+            let bytes = &bytes[..WIDTH + 8];
+            *group = std::array::from_fn(|at| unpack(bytes, at * WIDTH, WIDTH));
+        }
+        count
+    }
+    macro_rules! among {
+        ($($width:literal)*) => {
+            match width {
+                $($width => of_width::<$width>(bytes, numbers),)*
+                _ => 0,
+            }
+        };
+    }
+    among!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18)
+}
+
 impl Runs {
     pub fn new(bytes: Bytes, width: u8) -> Result<Self> {
         if width > 32 {
@@ -105,7 +128,14 @@ impl Runs {
                 Run::Repeated(number) => target[..count].fill(number),
                 Run::Packed(start) => {
                     let mut bit = 8 * start + (position - self.covered.start) * self.width;
-                    for number in &mut target[..count] {
+                    let is_aligned = bit.is_multiple_of(8) && count >= SHORT;
+                    let done = if is_aligned {
+                        unpack_groups(&self.bytes[bit / 8..], self.width, &mut target[..count])
+                    } else {
+                        0
+                    };
+                    bit += done * self.width;
+                    for number in &mut target[done..count] {
                         *number = unpack(&self.bytes, bit, self.width);
                         bit += self.width;
                     }
