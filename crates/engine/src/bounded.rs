@@ -8,7 +8,7 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use unskew_core::rules::Size;
-use unskew_tables::{ScanExec, Split};
+use unskew_tables::{ParseExec, ScanExec, Split};
 
 use crate::Plan;
 use crate::operators::{
@@ -42,6 +42,10 @@ pub fn batch_rows(plan: &Plan) -> Result<usize> {
 /// A guess at the bytes of a node's rows.
 fn row_width(node: &Plan, widest_gathered: &mut u64) -> Result<u64> {
     let average = |size: Size| size.bytes / size.rows.max(1);
+    if node.is::<ParseExec>() {
+        // Each row of its input is a chunk of many records.
+        return Ok(least_row_bytes(&node.schema()));
+    }
     let is_join = as_join(node).is_some();
     let inputs = node.children().into_iter().map(|input| row_width(input, widest_gathered));
     let inputs = inputs.collect::<Result<Vec<_>>>()?.into_iter();

@@ -90,7 +90,8 @@ impl Fold for Sum {
 fn add_small<T: ArrowPrimitiveType<Native: Into<i128>>>(rows: &mut Rows<Total>, values: &[ArrayRef]) {
     let numbers = values[0].as_primitive::<T>().values();
     rows.each(values, |sum, row| {
-        if *sum == EMPTY {
+        // No small total comes near, and comparing both halves would wait for the last row's store.
+        if sum.0 >> 64 == EMPTY.0 >> 64 {
             std::hint::cold_path();
             sum.0 = 0;
         }

@@ -1,6 +1,6 @@
 //! Sends one side of a join whole to the other's tasks, whose rows then need no shuffle, however hot their keys are.
 //!
-//! Each process builds the side's table once. So a side of two million rows is worth sending to the tasks of twenty million.
+//! Each process builds the side's table once. So 500,000 customers are worth sending to the tasks of 20 million sales.
 
 use std::sync::Arc;
 
@@ -19,11 +19,17 @@ use crate::explain::Outline;
 use crate::operators::{BuiltParts, MAX_PART_ROWS, MAX_PARTS, SequenceExec, SharedTableExec, TableName};
 use crate::shuffle::Routing;
 
+/// What a row in a table takes beside its columns.
+pub const INDEX_BYTES: u64 = 16;
 /// A table of more than so many least tasks is built in parts.
 const LEAST_TASKS_IN_TABLE: u64 = 8;
 const LEAST_TASKS_IN_PART: u64 = 2;
 /// A shuffled row costs about half as much as one that an executor fetches and puts in a table.
 const SHUFFLES_PER_COPY: f64 = 2.0;
+
+/// A probe of a larger table misses the processor's cache, which costs as much as shuffling a row of `MISS_BYTES`.
+const CACHE_BYTES: u64 = 32 << 20;
+const MISS_BYTES: u64 = 96;
 
 /// A side that has been measured.
 #[derive(Clone, Copy)]
@@ -34,18 +40,19 @@ pub struct Candidate<'a> {
     pub most_repeats: Option<u64>,
     /// The other side's rows that would otherwise have to be shuffled.
     pub spared_rows: f64,
+    pub spared_row_bytes: u64,
 }
 
 impl<'a> Candidate<'a> {
     pub fn routed(side: usize, rows: &'a Exchanged) -> Self {
-        Self { side, rows, most_repeats: None, spared_rows: 0.0 }
+        Self { side, rows, most_repeats: None, spared_rows: 0.0, spared_row_bytes: 0 }
     }
 }
 
 impl Driver {
     /// The reason for broadcasting a side, or against.
     pub(super) fn broadcastable(&self, join: &Join, candidate: Candidate) -> Result<String, String> {
-        let Candidate { side, rows, most_repeats, spared_rows } = candidate;
+        let Candidate { side, rows, most_repeats, spared_rows, spared_row_bytes } = candidate;
         if join.kind().status[side].is_some() {
             return Err(format!("a {} join must see all matches of its rows", join.join_type));
         }
@@ -58,8 +65,12 @@ impl Driver {
         };
         let executors = self.runner.executors();
         let copied_rows = size.rows as f64 * executors.map_or(0.5, |executors| SHUFFLES_PER_COPY * executors as f64);
-        let pays =
-            !join.on.is_empty() && most_repeats.is_none() && size.rows < MAX_PART_ROWS && copied_rows < spared_rows;
+        let is_cached = size.bytes + INDEX_BYTES * size.rows <= CACHE_BYTES;
+        let pays = !join.on.is_empty()
+            && most_repeats.is_none()
+            && size.rows < MAX_PART_ROWS
+            && copied_rows < spared_rows
+            && (is_cached || spared_row_bytes >= MISS_BYTES);
         // One table takes the place of one for each of the process's slots.
         let shared_bytes =
             if pays { self.build_bytes() * (self.runner.slots() / executors.unwrap_or(1)) as u64 } else { 0 };

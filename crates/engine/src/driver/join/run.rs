@@ -19,7 +19,7 @@ use unskew_core::profile::Decision;
 use unskew_core::rules::cardinality::Values;
 use unskew_core::units;
 
-use super::broadcast::Candidate;
+use super::broadcast::{Candidate, INDEX_BYTES};
 use super::graph::{Graph, Leaf, Members, is_within};
 use super::order::{Measured, Node, State, Step};
 use crate::Plan;
@@ -36,8 +36,8 @@ const SMALL_SHARE: f64 = 8.0;
 const CHEAP_TASKS: f64 = 4.0;
 /// More keys would fill a filter.
 const MAX_WATCHED_ROWS: f64 = 4e6;
-/// What a row in a table takes beside its columns.
-const INDEX_BYTES: f64 = 32.0;
+/// Where no scan is left to filter, keys only improve estimates.
+const MAX_COUNTED_ROWS: f64 = 1e5;
 
 /// A side that must be measured before its join can be chosen.
 #[derive(Clone)]
@@ -70,7 +70,10 @@ impl Driver {
             }
             drop(root);
             nodes.retain(|node| round.iter().all(|wanted| node.members & wanted.node.members == 0));
-            let measure = |driver: Driver, wanted| async move { driver.measure(graph, wanted).await }.boxed();
+            let has_scans = nodes.iter().any(|node| matches!(node.state, State::Pending(_)));
+            let most_watched = if has_scans { MAX_WATCHED_ROWS } else { MAX_COUNTED_ROWS };
+            let measure =
+                |driver: Driver, wanted| async move { driver.measure(graph, wanted, most_watched).await }.boxed();
             let mut measured = self.together(round, measure).await?;
             measured.sort_by(|a, b| a.estimate.rows.total_cmp(&b.estimate.rows));
             measured.iter().try_for_each(|source| graph.spread_keys(source, &mut nodes))?;
@@ -177,18 +180,24 @@ impl Driver {
             let distinct = counted.filter_map(|key| node.values(&key[side], graph).distinct).fold(1.0, f64::max);
             let most_repeats = (!self.is_routed(step, side)).then_some((node.estimate.rows - distinct + 1.0) as u64);
             let spared_rows = if self.is_routed(step, 1 - side) { 0.0 } else { step.sides[1 - side].estimate.rows };
-            let candidate = Candidate { side, rows: &measured.rows, most_repeats, spared_rows };
+            let spared_row_bytes = least_row_bytes(&step.join.inputs[1 - side].schema());
+            let candidate = Candidate { side, rows: &measured.rows, most_repeats, spared_rows, spared_row_bytes };
             Some((candidate, self.broadcastable(&step.join, candidate).ok()?))
         };
         [1, 0].into_iter().filter_map(candidate).min_by_key(|(it, _)| step.sides[it.side].estimate.rows as u64)
     }
 
-    async fn measure(&self, graph: &Graph, Wanted { node, mut routing, keys }: Wanted) -> Result<Node> {
+    async fn measure(
+        &self,
+        graph: &Graph,
+        Wanted { node, mut routing, keys }: Wanted,
+        most_watched: f64,
+    ) -> Result<Node> {
         let is_key = |column: &usize| {
             graph.columns_bound_by(*column).iter().any(|it| !is_within(graph.owners[*it], node.members))
         };
         let mut watched = node.columns.iter().copied().filter(is_key).collect_vec();
-        watched.retain(|_| node.estimate.rows <= MAX_WATCHED_ROWS);
+        watched.retain(|_| node.estimate.rows <= most_watched);
         routing.watched = watched.iter().filter_map(|column| node.position(*column)).collect();
         let nulls = nulls_of(&routing);
         let rows = self.exchange(self.assemble(graph, &node).await?, routing.clone()).await?;
@@ -271,7 +280,7 @@ fn first_side(graph: &Graph, step: &Step) -> usize {
     }
     let bytes = |side: usize| {
         let node = &step.sides[side];
-        let width = INDEX_BYTES + least_row_bytes(&step.join.inputs[side].schema()) as f64;
+        let width = (2 * INDEX_BYTES + least_row_bytes(&step.join.inputs[side].schema())) as f64;
         // A side whose keys repeat may turn out to have a hot one, and then cannot be broadcast.
         let repeats = matches!(&step.link.on[..], [key] if node.values(&key[side], graph).distinct.is_some_and(|it| 1.5 * it < node.estimate.rows));
         node.estimate.rows * width * if repeats { 2.0 } else { 1.0 }
