@@ -10,7 +10,7 @@ use unskew_engine::operators::{Bound, KeyJoin, RangeCondition, RangeJoin};
 use super::{Codec, Parts, encode_schema};
 use crate::wire::{Parcel, from_json, to_json};
 
-/// All but the expressions, which follow as parts: the keys, the filter, and then the bounds.
+/// All but the expressions, which follow as parts: the keys, the filter, the bounds, and what they leave of the filter.
 #[derive(Serialize, Deserialize)]
 struct Shape {
     join_type: String,
@@ -28,10 +28,12 @@ pub(super) fn encode_key_join(join: &KeyJoin, parcel: &mut Parcel, codec: &Codec
 }
 
 pub(super) fn encode_range_join(join: &RangeJoin, parcel: &mut Parcel, codec: &Codec) -> Result<()> {
-    let RangeJoin { condition, residual: filter, join_type, projection } = join.clone();
+    let RangeJoin { condition, filter, residual, join_type, projection } = join.clone();
     let RangeCondition { keys: on, nulls_match, first, second } = condition;
     let bounds: Vec<_> = [first].into_iter().chain(second).collect();
-    encode(&KeyJoin { on, nulls_match, filter, join_type, projection }, &bounds, parcel, codec)
+    encode(&KeyJoin { on, nulls_match, filter: Some(filter), join_type, projection }, &bounds, parcel, codec)?;
+    parcel.parts.extend(residual.map(|residual| codec.encode_expr(&residual)).transpose()?);
+    Ok(())
 }
 
 fn encode(join: &KeyJoin, bounds: &[Bound], parcel: &mut Parcel, codec: &Codec) -> Result<()> {
@@ -62,13 +64,14 @@ pub(super) fn decode_key_join(json: &[u8], parts: &mut Parts, sides: [SchemaRef;
 }
 
 pub(super) fn decode_range_join(json: &[u8], parts: &mut Parts, sides: [SchemaRef; 2]) -> Result<RangeJoin> {
-    let (KeyJoin { on: keys, nulls_match, filter: residual, join_type, projection }, bounds) =
-        decode(json, parts, sides)?;
+    let (KeyJoin { on: keys, nulls_match, filter, join_type, projection }, bounds) = decode(json, parts, sides)?;
     let mut bounds = bounds.into_iter();
-    let first = bounds.next().ok_or_else(|| internal_datafusion_err!("a range join without a bound"))?;
+    let (first, filter) =
+        bounds.next().zip(filter).ok_or_else(|| internal_datafusion_err!("a range join without a bound"))?;
     Ok(RangeJoin {
         condition: RangeCondition { keys, nulls_match, first, second: bounds.next() },
-        residual,
+        residual: (parts.parts.len() > 0).then(|| parts.expr(filter.schema())).transpose()?,
+        filter,
         join_type,
         projection,
     })

@@ -5,14 +5,15 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::Schema;
 use datafusion::common::{Result, ScalarValue};
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Literal, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use itertools::Itertools;
 use unskew_core::profile::Decision;
 
@@ -81,24 +82,17 @@ impl<'a> Early<'a> {
         needs
     }
 
-    /// Groups by the `kept` columns. The others become NULL, and the calls' states follow them.
-    ///
-    /// `place` says where the rows have each of the source's columns.
-    pub fn reduce(&self, rows: Fragment, place: impl Fn(usize) -> Result<usize>, kept: &[usize]) -> Result<Fragment> {
-        let layout = Arc::clone(&rows.schema);
+    /// The first half of an aggregate by the `kept` columns. `place` says where the rows have each of the source's.
+    pub fn grouping(
+        &self,
+        rows: Plan,
+        place: impl Fn(usize) -> Result<usize>,
+        kept: &[usize],
+    ) -> Result<AggregateExec> {
         let rows = self.input_from(rows, &self.arguments, place, kept.iter().copied())?;
-        let keys = last_columns(&rows, kept.len());
-        let filters = self.partial.filter_expr().to_vec();
-        let input = Arc::clone(&rows.schema);
-        let groups = self.aggregate(rows, AggregateMode::Partial, PhysicalGroupBy::new_single(keys), filters, input)?;
-
-        let column = |column: usize| match kept.iter().position(|known| *known == column) {
-            Some(key) => named_column(&groups.schema, key),
-            None => (lit(ScalarValue::Null), layout.field(column).name().clone()),
-        };
-        let states = all_columns(&groups.schema).split_off(kept.len());
-        let values = (0..layout.fields().len()).map(column).chain(states).collect();
-        project(groups.step("partial aggregate"), values)
+        let keys = PhysicalGroupBy::new_single(last_columns(&rows, kept.len()));
+        let (calls, filters) = (self.partial.aggr_expr().to_vec(), self.partial.filter_expr().to_vec());
+        AggregateExec::try_new(AggregateMode::Partial, keys, calls, filters, Arc::clone(&rows), rows.schema())
     }
 
     /// Gives what the aggregate's first half would have, from rows whose last columns are the states.
@@ -106,26 +100,28 @@ impl<'a> Early<'a> {
         let groups = self.partial.group_expr();
         let count = self.partial.schema().fields().len() - groups.expr().len();
         let width = rows.schema.fields().len();
-        let rows = self.input_from(rows, &self.keys, place, width - count..width)?;
-        let values = [groups.expr().to_vec(), last_columns(&rows, count)].concat();
-        let unfiltered = vec![None; self.partial.aggr_expr().len()];
-        let input = self.partial.input_schema();
-        self.aggregate(project(rows, values)?, AggregateMode::PartialReduce, groups.as_final(), unfiltered, input)
+        let input = self.input_from(stand_in(&rows), &self.keys, place, width - count..width)?;
+        let states = project(Arc::clone(&input), [groups.expr().to_vec(), last_columns(&input, count)].concat())?;
+        let (calls, schema) = (self.partial.aggr_expr().to_vec(), self.partial.input_schema());
+        let unfiltered = vec![None; calls.len()];
+        let merging =
+            AggregateExec::try_new(AggregateMode::PartialReduce, groups.as_final(), calls, unfiltered, states, schema)?;
+        continued(rows, &(Arc::new(merging) as Plan))
     }
 
     /// The aggregate's input, with NULL in all columns but the wanted ones. Some of the rows' own follow it.
     fn input_from(
         &self,
-        rows: Fragment,
+        rows: Plan,
         wanted: &[usize],
         place: impl Fn(usize) -> Result<usize>,
         carried: impl Iterator<Item = usize>,
-    ) -> Result<Fragment> {
-        let carried = carried.map(|column| named_column(&rows.schema, column)).collect_vec();
+    ) -> Result<Plan> {
+        let carried = carried.map(|column| named_column(&rows.schema(), column)).collect_vec();
         let (count, needs) = (carried.len(), self.needs(wanted));
         let mut sources = only(all_columns(&self.source.schema()), &needs[0]);
         for column in &needs[0] {
-            sources[*column].0 = named_column(&rows.schema, place(*column)?).0;
+            sources[*column].0 = named_column(&rows.schema(), place(*column)?).0;
         }
         let mut rows = project(rows, [sources, carried].concat())?;
         for (layer, wanted) in self.layers.iter().zip(&needs[1..]) {
@@ -133,19 +129,6 @@ impl<'a> Early<'a> {
             rows = project(rows, values)?;
         }
         Ok(rows)
-    }
-
-    fn aggregate(
-        &self,
-        rows: Fragment,
-        mode: AggregateMode,
-        keys: PhysicalGroupBy,
-        filters: Vec<Option<PhysicalExprRef>>,
-        input: SchemaRef,
-    ) -> Result<Fragment> {
-        let calls = self.partial.aggr_expr().to_vec();
-        let node: Plan = Arc::new(AggregateExec::try_new(mode, keys, calls, filters, stand_in(&rows), input)?);
-        rows.apply(&node)
     }
 }
 
@@ -164,24 +147,47 @@ fn only(values: Vec<Named>, wanted: &[usize]) -> Vec<Named> {
     values.into_iter().enumerate().map(value).collect()
 }
 
-fn last_columns(rows: &Fragment, count: usize) -> Vec<Named> {
-    all_columns(&rows.schema).split_off(rows.schema.fields().len() - count)
+fn last_columns(rows: &Plan, count: usize) -> Vec<Named> {
+    all_columns(&rows.schema()).split_off(rows.schema().fields().len() - count)
 }
 
 fn all_columns(schema: &Schema) -> Vec<Named> {
     (0..schema.fields().len()).map(|column| named_column(schema, column)).collect()
 }
 
-fn stand_in(rows: &Fragment) -> Plan {
+pub fn stand_in(rows: &Fragment) -> Plan {
     Arc::new(EmptyExec::new(Arc::clone(&rows.schema)))
 }
 
-fn project(rows: Fragment, values: Vec<Named>) -> Result<Fragment> {
-    rows.unlisted(move |rows| Ok(Arc::new(ProjectionExec::try_new(values.clone(), rows)?)))
+/// Applies the nodes that a plan has above the rows' stand-in.
+pub fn continued(rows: Fragment, plan: &Plan) -> Result<Fragment> {
+    match plan.children().first() {
+        Some(input) => continued(rows, input)?.apply(plan),
+        None => Ok(rows),
+    }
+}
+
+fn project(rows: Plan, values: Vec<Named>) -> Result<Plan> {
+    Ok(Arc::new(ProjectionExec::try_new(values, rows)?))
+}
+
+/// Puts the `kept` columns of some groups back in their places, with NULL in the others. The states follow them.
+pub fn in_layout(groups: Plan, layout: &Schema, kept: &[usize]) -> Result<Plan> {
+    let column = |column: usize| match kept.iter().position(|known| *known == column) {
+        Some(key) => named_column(&groups.schema(), key),
+        None => (lit(ScalarValue::Null), layout.field(column).name().clone()),
+    };
+    let states = all_columns(&groups.schema()).split_off(kept.len());
+    let values = (0..layout.fields().len()).map(column).chain(states).collect();
+    project(groups, values)
 }
 
 impl Driver {
-    pub(super) async fn beneath(&self, partial: &AggregateExec) -> Result<Beneath> {
+    pub(super) fn beneath<'a>(&'a self, partial: &'a AggregateExec) -> BoxFuture<'a, Result<Beneath>> {
+        self.rows_or_states(partial).boxed()
+    }
+
+    async fn rows_or_states(&self, partial: &AggregateExec) -> Result<Beneath> {
         if let Some(early) = Early::of(partial).filter(|_| self.tuning.balance) {
             if let Some(states) = self.aggregate_before_repeats(&early).await? {
                 return Ok(Beneath::States(states));
@@ -210,15 +216,18 @@ impl Driver {
         }
         let array = std::mem::replace(&mut values[generator.column].0, lit(ScalarValue::Null));
         let rows: Plan = Arc::new(ProjectionExec::try_new(values, Arc::clone(projection.input()))?);
-        let groups = early.reduce(self.distribute(&rows).await?, Ok, &kept)?;
+        let grouping = early.grouping(Arc::clone(&rows), Ok, &kept)?;
+        let groups = match self.beneath(&grouping).await? {
+            Beneath::States(states) => states,
+            Beneath::Rows(rows) => self.aggregate_step(rows, &(Arc::new(grouping) as Plan)).await?,
+        };
 
-        let mut values = all_columns(&groups.schema);
+        let laid_out = in_layout(stand_in(&groups), &rows.schema(), &kept)?;
+        let (mut values, mut fields) = (all_columns(&laid_out.schema()), laid_out.schema().fields().to_vec());
         values[generator.column].0 = array;
-        let mut fields = groups.schema.fields().to_vec();
         fields[generator.column] = Arc::clone(&early.source.schema().fields()[generator.column]);
-        let groups = project(groups, values)?;
-        let repeating = GenerateExec::plan(stand_in(&groups), generator, Arc::new(Schema::new(fields)));
+        let repeating = GenerateExec::plan(project(laid_out, values)?, generator, Arc::new(Schema::new(fields)));
         let decision = Decision::new("aggregate_early", true, "rows are grouped before they are repeated for each set");
-        Ok(Some(early.merge(groups.apply(&repeating)?, Ok)?.decided([decision])))
+        Ok(Some(early.merge(continued(groups, &repeating)?, Ok)?.decided([decision])))
     }
 }

@@ -73,7 +73,7 @@ fn pack_around(scan: &ScanExec, positions: &[usize], tuning: &Tuning) -> Vec<Pla
 
 fn narrowing(Narrowing { column, keys, skipped_splits, .. }: &Narrowing) -> Decision {
     let reason = format!(
-        "a finished side of a join has about {} value(s) for {column}, so {} split(s) and most other rows are skipped",
+        "a finished side of a join has about {} value(s) for {column}, so the scan tests its rows for them, and skips {} split(s)",
         units::count(*keys),
         units::count(*skipped_splits as u64)
     );

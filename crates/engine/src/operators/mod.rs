@@ -60,7 +60,7 @@ pub fn as_join(node: &crate::Plan) -> Option<(JoinType, Option<&JoinFilter>)> {
     if let Some(exec) = node.downcast_ref::<KeyJoinExec>() {
         Some((exec.join.join_type, exec.join.filter.as_ref()))
     } else if let Some(exec) = node.downcast_ref::<RangeJoinExec>() {
-        Some((exec.join.join_type, exec.join.residual.as_ref()))
+        Some((exec.join.join_type, exec.join.residual.as_ref().map(|_| &exec.join.filter)))
     } else {
         node.downcast_ref::<NestedLoopJoinExec>().map(|join| (*join.join_type(), join.filter()))
     }

@@ -10,6 +10,7 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, take_record_batch};
 use arrow::row::Rows;
 use datafusion::common::Result;
+use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 
@@ -50,8 +51,15 @@ pub struct RangeIndex {
 pub struct Probes {
     usable: Option<NullBuffer>,
     keys: Option<Rows>,
-    first: Rows,
+    /// `None` if they ask for all rows with their keys.
+    first: Option<Rows>,
     second: Option<Rows>,
+}
+
+impl Probes {
+    pub fn has_bounds(&self) -> bool {
+        self.first.is_some()
+    }
 }
 
 impl RangeCondition {
@@ -85,9 +93,19 @@ impl RangeCondition {
         Ok(Probes {
             usable: self.usable(1, batch)?,
             keys: (!self.keys.is_empty()).then(|| self.keyed(1, None, batch)).transpose()?,
-            first: self.keyed(1, Some(&self.first.probing), batch)?,
+            first: Some(self.keyed(1, Some(&self.first.probing), batch)?),
             second: self.second.as_ref().map(second).transpose()?,
         })
+    }
+
+    /// The same keys, under a bound that every pair meets.
+    pub fn unbounded(&self) -> Self {
+        let first = Bound { indexed: lit(0), probing: lit(0), is_lower: true, is_strict: false };
+        Self { first, second: None, ..self.clone() }
+    }
+
+    pub fn probes_by_key(&self, batch: &RecordBatch) -> Result<Probes> {
+        Ok(Probes { first: None, ..self.unbounded().probes(batch)? })
     }
 }
 
@@ -151,7 +169,9 @@ impl RangeIndex {
             run.start = self.search(run.clone(), |row| self.sorted.row(row).data() < key);
             run.end = self.search(run.clone(), |row| self.sorted.row(row).data().starts_with(key));
         }
-        run = self.narrow(run, &condition.first, probes.first.row(row).data());
+        if let Some(limits) = &probes.first {
+            run = self.narrow(run, &condition.first, limits.row(row).data());
+        }
         let second = condition.second.as_ref().zip(probes.second.as_ref().map(|limits| limits.row(row).data()));
         match (second, &self.maxima) {
             (Some((bound, limit)), Some((values, nodes))) => {

@@ -1,4 +1,7 @@
 //! A join of any type on inequalities. It indexes its left input and streams its right.
+//!
+//! A bound such as `10 / a.v` may fail on a row that has no partner by key, or that another test guards. Such rows are
+//! paired by key alone, and the whole filter decides, as it does in a hash join.
 
 use std::sync::Arc;
 
@@ -9,6 +12,7 @@ use datafusion::common::Result;
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
@@ -20,11 +24,15 @@ use super::{BATCH_ROWS, batch_of, display_name};
 use crate::Plan;
 use crate::join_kind::{JoinKind, Status};
 
+/// A batch on which a bound fails is halved down to this, so that its other rows still use the index.
+const LEAST_HALVED_ROWS: usize = 16;
+
 #[derive(Clone, Debug)]
 pub struct RangeJoin {
     pub condition: RangeCondition,
-    /// What the index does not check.
-    pub residual: Option<JoinFilter>,
+    pub filter: JoinFilter,
+    /// The part of the filter that the index does not check.
+    pub residual: Option<PhysicalExprRef>,
     pub join_type: JoinType,
     pub projection: Vec<usize>,
 }
@@ -57,13 +65,18 @@ impl ExecutionPlan for RangeJoinExec {
         let started = async move {
             let memory = MemoryConsumer::new("RangeJoin").register(context.memory_pool());
             let left: Vec<RecordBatch> = exec.left.execute(partition, Arc::clone(&context))?.try_collect().await?;
-            let index = RangeIndex::new(&exec.join.condition, &concat_batches(&exec.left.schema(), &left)?)?;
+            let left = concat_batches(&exec.left.schema(), &left)?;
+            let index = RangeIndex::new(&exec.join.condition, &left);
+            let has_bounds = index.is_ok();
+            let index = index.or_else(|_| RangeIndex::new(&exec.join.condition.unbounded(), &left))?;
             memory.try_grow(index.batch.get_array_memory_size() + index.memory_bytes())?;
             let (right, matched) = (Some(exec.right.execute(partition, context)?), vec![false; index.batch.num_rows()]);
             let state = Joining {
                 kind: JoinKind::of(exec.join.join_type),
                 exec,
                 index,
+                has_bounds,
+                waiting: Vec::new(),
                 matched,
                 right,
                 current: None,
@@ -81,6 +94,10 @@ struct Joining {
     exec: RangeJoinExec,
     kind: JoinKind,
     index: RangeIndex,
+    /// Whether the index could compute its own.
+    has_bounds: bool,
+    /// Parts of a batch. The last is next.
+    waiting: Vec<RecordBatch>,
     matched: Vec<bool>,
     right: Option<SendableRecordBatchStream>,
     current: Option<Probing>,
@@ -106,11 +123,13 @@ impl Joining {
                     self.current = Some(probing);
                     pairs
                 }
+                None if let Some(batch) = self.waiting.pop() => {
+                    self.begin(batch)?;
+                    None
+                }
                 None => match right.try_next().await? {
                     Some(batch) => {
-                        let (probes, matched) =
-                            (self.exec.join.condition.probes(&batch)?, vec![false; batch.num_rows()]);
-                        self.current = Some(Probing { batch, probes, matched, next_row: 0 });
+                        self.waiting.push(batch);
                         None
                     }
                     None => {
@@ -125,6 +144,20 @@ impl Joining {
         }
     }
 
+    fn begin(&mut self, batch: RecordBatch) -> Result<()> {
+        let (condition, rows) = (&self.exec.join.condition, batch.num_rows());
+        let probes = match self.has_bounds.then(|| condition.probes(&batch)) {
+            Some(Ok(probes)) => probes,
+            Some(Err(_)) if rows > LEAST_HALVED_ROWS => {
+                self.waiting.extend([batch.slice(rows / 2, rows - rows / 2), batch.slice(0, rows / 2)]);
+                return Ok(());
+            }
+            _ => condition.probes_by_key(&batch)?,
+        };
+        self.current = Some(Probing { batch, probes, matched: vec![false; rows], next_row: 0 });
+        Ok(())
+    }
+
     /// Probes until about a batch of pairs is found.
     fn pairs(&mut self, probing: &mut Probing) -> Result<Option<RecordBatch>> {
         let (mut left, mut right) = (Vec::with_capacity(2 * BATCH_ROWS), Vec::with_capacity(2 * BATCH_ROWS));
@@ -135,9 +168,11 @@ impl Joining {
         }
         let mut rows = [left, right].map(|rows| Arc::new(UInt32Array::from(rows)) as ArrayRef);
         let sides = [&self.index.batch, &probing.batch];
-        if let Some(residual) = &self.exec.join.residual {
-            let operands = gather(residual.schema(), residual.column_indices(), sides, &rows)?;
-            let passes = residual.expression().evaluate(&operands)?.into_array(operands.num_rows())?;
+        let RangeJoin { filter: whole, residual, .. } = &*self.exec.join;
+        let test = if probing.probes.has_bounds() { residual.as_ref() } else { Some(whole.expression()) };
+        if let Some(test) = test {
+            let operands = gather(whole.schema(), whole.column_indices(), sides, &rows)?;
+            let passes = test.evaluate(&operands)?.into_array(operands.num_rows())?;
             rows = [filter(&rows[0], passes.as_boolean())?, filter(&rows[1], passes.as_boolean())?];
         }
         for (side, matched) in [&mut self.matched, &mut probing.matched].into_iter().enumerate() {

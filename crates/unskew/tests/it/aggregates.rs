@@ -124,7 +124,7 @@ async fn a_partial_aggregate_hands_its_groups_on_before_it_outgrows_the_cache() 
     let column = |value: &dyn Fn(i64) -> i64| longs((0..4 * groups).map(|id| Some(value(id))));
     bench.table("t", batch([("k", column(&|id| id / 2 % groups)), ("v", column(&|id| id))]), 1).await;
     let sql = "SELECT count(*), sum(k * (total % 7)) FROM (SELECT k, sum(v) AS total FROM t GROUP BY k) g";
-    let profile = bench.check("SET unskew.slots=1;", sql).await;
+    let profile = bench.check("SET unskew.slots=1; SET unskew.balance.enabled=false;", sql).await;
     let merging = profile.stages.iter().find(|stage| stage.name.starts_with("aggregate")).unwrap();
     assert_eq!(merging.tasks.iter().map(|task| task.input_rows).sum::<u64>(), 2 * groups as u64);
 }

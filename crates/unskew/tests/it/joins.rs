@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use unskew::Session;
 
-use crate::harness::{Bench, Dice, EAGER, applied, batch, longs, stage_of};
+use crate::harness::{Bench, Dice, EAGER, applied, batch, longs, run, stage_of};
 use crate::servers::Cluster;
 
 crate::on_both_backends!(
     random_joins_on_keys,
     random_joins_on_ranges,
+    a_bound_may_fail_on_a_row_without_a_partner,
     pieces_read_each_row_once,
     a_copied_row_may_match_early_late_or_never,
     a_key_hot_on_both_sides_is_split_by_its_output,
@@ -86,6 +87,21 @@ async fn random_joins_on_ranges(bench: Bench) {
     ];
     let indexed = random_joins(&bench, &[EAGER], "range_join", |dice| dice.pick(&conditions).to_owned()).await;
     assert_eq!(indexed, BTreeSet::from(FORMS));
+}
+
+async fn a_bound_may_fail_on_a_row_without_a_partner(bench: Bench) {
+    let column = |value: fn(i64) -> i64| longs((0..400).map(|id| Some(value(id))));
+    let divisors = column(|id| if id % 100 == 0 { 0 } else { id % 7 + 1 });
+    let keys = column(|id| if id % 100 == 0 { -id - 1 } else { id % 2 });
+    bench.table("l", batch([("k", keys), ("v", divisors)]), 1).await;
+    bench.table("r", batch([("k", column(|id| id % 2)), ("w", column(|id| id))]), 1).await;
+    let settings = format!("{EAGER} SET spark.sql.shuffle.partitions=1; SET unskew.balance.enabled=false;");
+    for from in ["l LEFT JOIN r", "r FULL JOIN l", "l LEFT ANTI JOIN r"] {
+        let sql = format!("SELECT count(*), sum(v) FROM {from} ON l.k = r.k AND 100 % v > w");
+        assert!(applied(&bench.check(&settings, &sql).await, "range_join"));
+    }
+    let failing = run(&mut bench.session().await, &format!("{settings} SELECT * FROM l JOIN r ON 100 % v > w")).await;
+    assert!(failing.unwrap_err().to_string().contains("BY_ZERO"));
 }
 
 async fn pieces_read_each_row_once(bench: Bench) {

@@ -87,7 +87,7 @@ async fn a_join_that_would_explode_goes_last(bench: Bench) {
     }
     // The division must not meet the rows that the first join drops.
     let guarded = "SELECT count(*) FROM clicks c JOIN users u ON u.id = c.session
-        JOIN views w ON w.v = c.v AND w.v < 100000000 / (c.session - 7777) / (c.session - 7777)";
+        JOIN views w ON w.v = c.v AND w.kind < 100000000 / (c.session - 7777) / (c.session - 7777)";
     assert!(run(&mut bench.session().await, &format!("{SMALL_TASKS} {guarded}")).await.is_ok());
 }
 
@@ -114,7 +114,7 @@ async fn keys_filter_only_the_sides_that_may_lose_rows(bench: Bench) {
     ] {
         let sql = format!("SELECT count(*), sum(v) FROM {}", from.replace('?', month));
         let profile = bench.check("SET unskew.balance.minTaskRows=1000;", &sql).await;
-        assert_eq!(rows_read(&profile) < 12_000, is_filtered, "{from} read {}", rows_read(&profile));
+        assert_eq!(rows_read(&profile) < 20_000, is_filtered, "{from} read {}", rows_read(&profile));
         assert!(!is_filtered || applied(&profile, "filter_by_keys"));
     }
     let sql = "SET unskew.balance.minTaskRows=1000; SELECT count(*) FROM monthly JOIN days ON m = month WHERE d = 35";
@@ -133,7 +133,7 @@ async fn a_large_side_is_shared_in_parts(bench: Bench) {
 }
 
 const REUSING: &str = "WITH totals AS (SELECT k, sum(v) AS total FROM f GROUP BY k)
-    SELECT a.k, b.k FROM totals a JOIN totals b ON a.total = b.k";
+    SELECT a.k, b.k, b.total FROM totals a JOIN totals b ON a.total = b.k";
 
 async fn equal_aggregates_are_computed_once(bench: Bench) {
     let bench = bench.with_fact_and_dimension(10_000).await;
@@ -179,13 +179,14 @@ async fn rows_are_grouped_before_they_multiply(bench: Bench) {
         (SHRINKING.to_owned(), true),
         (format!("SELECT count(*) {join}"), true),
         (format!("SELECT c.kind + w.kind, max(w.v * 2) {join} AND c.kind <> w.kind GROUP BY 1"), true),
+        (format!("SELECT w.kind, sum(c.v) {join} GROUP BY ROLLUP (w.kind)"), true),
         (format!("SELECT sum(c.v + w.v) {join}"), false),
         (format!("SELECT count(*), sum(w.v) {}", join.replace("JOIN", "LEFT JOIN")), false),
         (
             "SELECT session, kind, count(*), sum(v), max(kind) FROM clicks GROUP BY CUBE (session, kind)".to_owned(),
             true,
         ),
-        ("SELECT kind, count(DISTINCT v) FROM clicks GROUP BY ROLLUP (kind)".to_owned(), false),
+        ("SELECT kind, bit_or(v) FROM clicks GROUP BY ROLLUP (kind)".to_owned(), false),
     ] {
         let profile = bench.check(SMALL_TASKS, &sql).await;
         assert_eq!(applied(&profile, "aggregate_early"), is_early, "{sql}\n{}", profile.plan);
@@ -230,7 +231,7 @@ async fn one_inequality_needs_no_pairs(bench: Bench) {
 #[tokio::test(flavor = "multi_thread")]
 async fn small_outputs_are_merged_for_many_readers() {
     let bench = bench_with(2).await;
-    let settings = "SET unskew.slots=8; SET unskew.balance.minTaskRows=20;";
+    let settings = "SET unskew.slots=16; SET unskew.balance.minTaskRows=20;";
     let profile = bench.check(settings, "SELECT id, sum(v) OVER (PARTITION BY id % 900 ORDER BY id) FROM f").await;
     assert_eq!(stage_of(&profile, "merge_outputs").tasks.len(), 1);
 }

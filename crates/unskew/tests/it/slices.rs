@@ -184,7 +184,7 @@ async fn costly_rows_above_an_aggregate_are_stored_and_spread(bench: Bench) {
     let sql = format!("SELECT count(*), sum(id * {COSTLY}) FROM (SELECT id, max(n) AS n FROM t GROUP BY id)");
     let (rows, profile) = rows_of(&mut bench.session().await, "SET unskew.slots=8;", &sql).await;
     assert_eq!(rows, [["1000".to_owned(), (32 * 499_500).to_string()]]);
-    assert_spread(&profile, "aggregate");
+    assert_spread(&profile, "scan, partial aggregate, aggregate");
     assert!(cuts(&profile).iter().any(|(_, reason)| reason.contains("are stored")));
 }
 

@@ -11,6 +11,8 @@ use crate::tpch_queries::query;
 crate::on_both_backends!(all_queries_are_right);
 
 const SCALE: f64 = 0.01;
+const SHUFFLING: &str = "SET spark.sql.autoBroadcastJoinThreshold=-1; SET unskew.balance.minTaskRows=200;
+    SET spark.sql.shuffle.partitions=16; SET unskew.slots=3;";
 
 async fn all_queries_are_right(bench: Bench) {
     let tables: [(&str, Vec<RecordBatch>); 8] = [
@@ -32,18 +34,18 @@ async fn all_queries_are_right(bench: Bench) {
         (Ok(a), Ok(b)) => (a - b).abs() < 2e-6,
         _ => a == b,
     };
-    let mut splits = 0;
+    let mut unseen = vec!["split_join", "order_joins", "filter_by_keys"];
     for number in 1..=22 {
         let expected = bench.stock_rows(&query(number)).await;
         assert!(!expected.is_empty(), "Q{number} has no rows");
-        for settings in ["", "SET spark.sql.autoBroadcastJoinThreshold=-1; SET unskew.balance.minTaskRows=500;"] {
+        for settings in ["", SHUFFLING] {
             let outcome = run(&mut bench.session().await, &format!("{settings} {}", query(number))).await;
             let (found, profile) = outcome.unwrap_or_else(|error| panic!("Q{number}: {error}"));
             let same = found.len() == expected.len()
                 && found.concat().iter().zip(&expected.concat()).all(|(a, b)| agree(a, b));
             assert!(same, "Q{number} {settings}: {:?} against {:?}", found.first(), expected.first());
-            splits += usize::from(applied(&profile, "split_join"));
+            unseen.retain(|rule| !applied(&profile, rule));
         }
     }
-    assert!(splits > 0);
+    assert!(unseen.is_empty(), "{unseen:?}");
 }

@@ -38,8 +38,8 @@ pub fn range_join(join: &Join) -> Option<RangeJoin> {
             first: first.1.clone(),
             second: second.map(|(_, bound)| bound.clone()),
         },
-        residual: residual
-            .map(|test| JoinFilter::new(test, filter.column_indices().to_vec(), Arc::clone(filter.schema()))),
+        filter: filter.clone(),
+        residual,
         join_type: join.join_type,
         projection: join.projection.clone(),
     })

@@ -14,7 +14,7 @@ use super::graph::Graph;
 use super::order::{Node, State, Step, hot_pairs};
 use super::{Join, SIDE_NAMES};
 use crate::driver::columns::{columns_in, position_of};
-use crate::driver::early::{Early, can_group_by};
+use crate::driver::early::{Early, can_group_by, continued, in_layout, stand_in};
 use crate::driver::fragment::Exchanged;
 use crate::driver::{Driver, Fragment};
 
@@ -46,7 +46,10 @@ impl Driver {
 
         let mut sides = [left.rows.clone(), right.rows.clone()];
         let place = |column: usize| position_of(graph.output[column], &step.sides[side].columns);
-        let groups = early.reduce(self.evened(sides[side].clone()), place, &kept[side])?;
+        let reread = self.evened(sides[side].clone());
+        let grouping = Arc::new(early.grouping(stand_in(&reread), place, &kept[side])?);
+        let laid_out = in_layout(grouping, &reread.schema, &kept[side])?;
+        let groups = continued(reread, &laid_out)?.step("partial aggregate");
         // An argument may fail on a row that has no partner. Then only the join as it was written can tell.
         let Ok(groups) = self.exchange(groups, self.routing(&step.join, side)).await else { return Ok(None) };
         let reason = format!(
