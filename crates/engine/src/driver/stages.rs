@@ -23,7 +23,7 @@ use crate::explain::{Outline, shorten};
 use crate::shuffle::{CHUNK_ROWS, Nulls, Placement, Routing, Shuffle, TaskOutput};
 
 /// Fetching and decoding a block costs about as much as shuffling so many rows again.
-const ROWS_PER_BLOCK: u64 = 256;
+const ROWS_PER_BLOCK: u64 = 2048;
 /// A further stage costs about as much as so many blocks.
 const BLOCKS_PER_STAGE: u64 = 512;
 

@@ -97,7 +97,7 @@ async fn a_bound_may_fail_on_a_row_without_a_partner(bench: Bench) {
     bench.table("r", batch([("k", column(|id| id % 2)), ("w", column(|id| id))]), 1).await;
     let settings = format!("{EAGER} SET spark.sql.shuffle.partitions=1; SET unskew.balance.enabled=false;");
     for from in ["l LEFT JOIN r", "r FULL JOIN l", "l LEFT ANTI JOIN r"] {
-        let sql = format!("SELECT count(*), sum(v) FROM {from} ON l.k = r.k AND 100 % v > w");
+        let sql = format!("SELECT count(*), sum(v) FROM {from} ON l.k = r.k AND 100 % v > w * 2");
         assert!(applied(&bench.check(&settings, &sql).await, "range_join"));
     }
     let failing = run(&mut bench.session().await, &format!("{settings} SELECT * FROM l JOIN r ON 100 % v > w")).await;
