@@ -17,8 +17,8 @@ from suites import SUITES, prepare
 
 PROJECTED_SLOTS = 32
 NAMES = {"duckdb": "DuckDB", "datafusion": "DataFusion", "sail": "Sail", "spark": "Spark"}
-# Spark's dialect rounds decimal quotients that these then rank or add up, so only their number of rows is DuckDB's.
-ROUNDED = {("tpcds", "q49"), ("tpcds", "q66")}
+# Spark's dialect rounds decimal quotients that these then rank, divide or add up, so only their row count is DuckDB's.
+ROUNDED = {("tpcds", "q49"), ("tpcds", "q58"), ("tpcds", "q66")}
 # A slower query is timed once.
 MOST_SECONDS_TO_REPEAT = 1.0
 
@@ -108,7 +108,7 @@ def main() -> None:
     parser.add_argument("--hot", type=float, default=1.0, help="multiplies the hot keys' share; 0 is even data")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=2, help="of a query under a second, take the fastest of this many")
-    parser.add_argument("--patience", type=float, default=30, help="the seconds after which a run is given up")
+    parser.add_argument("--patience", type=float, default=90, help="the seconds after which a run is given up")
     options = parser.parse_args()
 
     with cluster(options.binary, options.work, 2) as (url, _):

@@ -16,7 +16,8 @@ use crate::operators::least_row_bytes;
 
 /// Wide groups get more, or an aggregate by a few thousand long names would shrink nothing.
 const PARTIAL_AGGREGATE_BYTES: RangeInclusive<usize> = 4 << 20..=32 << 20;
-const PARTIAL_AGGREGATE_GROUPS: usize = 128 << 10;
+/// The bytes grow with the square of a group's width beyond this, because its strings lie outside that width.
+const NARROW_GROUP_BYTES: usize = 32;
 
 #[derive(Debug)]
 pub struct TaskPool {
@@ -28,7 +29,8 @@ pub struct TaskPool {
 impl TaskPool {
     pub fn new(bytes: usize, plan: &Plan) -> Self {
         let (least, most) = PARTIAL_AGGREGATE_BYTES.into_inner();
-        let partial_aggregate_bytes = (widest_group(plan) * PARTIAL_AGGREGATE_GROUPS).clamp(least, most);
+        let partial_aggregate_bytes =
+            (least / NARROW_GROUP_BYTES.pow(2)).saturating_mul(widest_group(plan).pow(2)).clamp(least, most);
         Self { shared: FairSpillPool::new(bytes), partial_aggregate_bytes, has_refused: AtomicBool::new(false) }
     }
 }
