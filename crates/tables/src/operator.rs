@@ -12,20 +12,17 @@ pub fn single_partition(schema: SchemaRef) -> std::sync::Arc<PlanProperties> {
 }
 
 /// The members of `ExecutionPlan` that are the same for every operator with a `properties` field and the given
-/// input fields. An operator with inputs also needs `Clone`. No optimizer rule sees these operators' expressions.
+/// input fields, or a `[list]` of them. An operator with inputs also needs `Clone`.
+/// No optimizer rule sees these operators' expressions.
 #[macro_export]
 macro_rules! operator_basics {
-    ($name:literal $(, $input:ident)*) => {
+    (@named $name:literal) => {
         fn name(&self) -> &str {
             $name
         }
 
         fn properties(&self) -> &::std::sync::Arc<::datafusion::physical_plan::PlanProperties> {
             &self.properties
-        }
-
-        fn children(&self) -> Vec<&::std::sync::Arc<dyn ExecutionPlan>> {
-            vec![$(&self.$input),*]
         }
 
         fn apply_expressions(
@@ -35,6 +32,27 @@ macro_rules! operator_basics {
             ) -> Result<::datafusion::common::tree_node::TreeNodeRecursion>,
         ) -> Result<::datafusion::common::tree_node::TreeNodeRecursion> {
             Ok(::datafusion::common::tree_node::TreeNodeRecursion::Continue)
+        }
+    };
+    ($name:literal, [$inputs:ident]) => {
+        $crate::operator_basics!(@named $name);
+
+        fn children(&self) -> Vec<&::std::sync::Arc<dyn ExecutionPlan>> {
+            self.$inputs.iter().collect()
+        }
+
+        fn with_new_children(
+            self: ::std::sync::Arc<Self>,
+            $inputs: Vec<::std::sync::Arc<dyn ExecutionPlan>>,
+        ) -> Result<::std::sync::Arc<dyn ExecutionPlan>> {
+            Ok(::std::sync::Arc::new(Self { $inputs, ..Self::clone(&self) }))
+        }
+    };
+    ($name:literal $(, $input:ident)*) => {
+        $crate::operator_basics!(@named $name);
+
+        fn children(&self) -> Vec<&::std::sync::Arc<dyn ExecutionPlan>> {
+            vec![$(&self.$input),*]
         }
 
         fn with_new_children(

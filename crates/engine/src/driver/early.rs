@@ -215,7 +215,7 @@ impl Driver {
             return Ok(None);
         }
         let array = std::mem::replace(&mut values[generator.column].0, lit(ScalarValue::Null));
-        let rows: Plan = Arc::new(ProjectionExec::try_new(values, Arc::clone(projection.input()))?);
+        let rows = project(Arc::clone(projection.input()), values)?;
         let grouping = early.grouping(Arc::clone(&rows), Ok, &kept)?;
         let groups = match self.beneath(&grouping).await? {
             Beneath::States(states) => states,

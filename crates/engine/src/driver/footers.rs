@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::expressions::{Column, Literal, lit};
+use datafusion::physical_expr::expressions::{Literal, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
@@ -14,6 +13,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use unskew_core::profile::Decision;
 use unskew_tables::ScanExec;
 
+use super::columns::bare_column;
 use super::{Driver, Fragment};
 use crate::Plan;
 use crate::explain::{Outline, label};
@@ -45,10 +45,10 @@ fn answers(last: &AggregateExec) -> Option<(&ScanExec, Vec<ScalarValue>)> {
     let projection = first.input().downcast_ref::<ProjectionExec>();
     let scan = projection.map_or(first.input(), ProjectionExec::input).downcast_ref::<ScanExec>()?;
     let rows = scan.counted_rows()?;
-    let index = |expr: &PhysicalExprRef| expr.downcast_ref::<Column>().map(Column::index);
     let answer = |call: &Arc<AggregateFunctionExpr>| {
         let [operand] = &call.expressions()[..] else { return None };
-        let column = index(operand).and_then(|at| projection.map_or(Some(at), |outer| index(&outer.expr()[at].expr)));
+        let column = bare_column(operand)
+            .and_then(|at| projection.map_or(Some(at), |outer| bare_column(&outer.expr()[at].expr)));
         let is_constant = operand.downcast_ref::<Literal>().is_some_and(|constant| !constant.value().is_null());
         let number = match call.fun().name() {
             _ if call.is_distinct() => return None,

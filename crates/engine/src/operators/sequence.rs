@@ -4,19 +4,18 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, PlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
-use unskew_tables::single_partition;
+use unskew_tables::{operator_basics, single_partition};
 
 use super::{batch_of, display_name};
 use crate::Plan;
 use crate::slice::Slicer;
 use crate::task::run_plan;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SequenceExec {
     pieces: Vec<Plan>,
     /// Whether these are the task's own pieces, at which a time slice may stop it.
@@ -39,28 +38,7 @@ impl SequenceExec {
 display_name!(SequenceExec);
 
 impl ExecutionPlan for SequenceExec {
-    fn name(&self) -> &str {
-        "SequenceExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        self.pieces.iter().collect()
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, pieces: Vec<Plan>) -> Result<Plan> {
-        Ok(Self::with_role(self.schema(), pieces, self.is_source))
-    }
+    operator_basics!("SequenceExec", [pieces]);
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let schema = self.schema();

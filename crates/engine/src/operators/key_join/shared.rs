@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::compute::concat_batches;
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -16,7 +15,7 @@ use datafusion::physical_plan::{ExecutionPlan, PlanProperties, collect};
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
-use unskew_tables::single_partition;
+use unskew_tables::{operator_basics, single_partition};
 
 use super::table::{Part, Table};
 use crate::Plan;
@@ -109,28 +108,7 @@ pub(super) async fn build_part(
 display_name!(SharedTableExec);
 
 impl ExecutionPlan for SharedTableExec {
-    fn name(&self) -> &str {
-        "SharedTableExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        self.inputs.iter().collect()
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, inputs: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { inputs, ..Self::clone(&self) }))
-    }
+    operator_basics!("SharedTableExec", [inputs]);
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let table = self.clone();
