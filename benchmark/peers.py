@@ -92,7 +92,8 @@ PEERS = {"duckdb": duckdb, "datafusion": datafusion, "sail": sail, "spark": spar
 
 if __name__ == "__main__":
     engine, data, query = sys.argv[1:]
-    text = Path(query).read_text()
+    own_spelling = Path(query).with_suffix(f".{engine}")
+    text = (own_spelling if own_spelling.exists() else Path(query)).read_text()
     run = PEERS[engine](tables_in(text, Path(data)))
     # The JVM is given one run to warm up.
     for _ in range(2 if engine == "spark" else 1):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import data
+import functions
 import hot_tpch
 
 HERE = Path(__file__).parent
@@ -22,6 +23,7 @@ class Suite:
 SUITES = {
     "skew": Suite("Hot keys", ["duckdb"]),
     "cost": Suite("Cost that rows do not show", ["duckdb"]),
+    "functions": Suite("Functions", ["duckdb", "sail"]),
     "tpch": Suite("TPC-H", ["duckdb", "datafusion"]),
     "hot-tpch": Suite("TPC-H with hot keys", ["duckdb"]),
     "tpcds": Suite("TPC-DS", ["duckdb", "sail"], scale=2.0),
@@ -33,6 +35,8 @@ def make(suite: str, folder: Path, work: Path, scale: float, hot: float, seed: i
         data.make(folder, scale, hot, seed)
     elif suite == "cost":
         data.make_costs(folder, scale, hot, seed)
+    elif suite == "functions":
+        functions.make(folder, work / "functions-queries", scale, seed)
     elif suite == "hot-tpch":
         hot_tpch.make(folder, prepare("tpch", work, scale, hot, seed)[0], hot, seed)
     elif suite == "tpch":

@@ -22,13 +22,13 @@ def configured(spark, settings):
             spark.conf.unset(key)
 
 
-def write(spark, path, sql, options):
-    spark.sql(sql).coalesce(1).write.options(**options).parquet(path)
+def write(spark, path, sql, kind, options):
+    spark.sql(sql).coalesce(1).write.options(**options).save(path, kind)
 
 
-def read(spark, path, schema, options, where, select):
+def read(spark, path, kind, schema, options, where, select):
     reader = spark.read.options(**options)
-    frame = (reader.schema(schema) if schema else reader).parquet(path).where(where).selectExpr(*select)
+    frame = (reader.schema(schema) if schema else reader).load(path, kind).where(where).selectExpr(*select)
     return {"types": frame.dtypes, "rows": sorted(repr(row) for row in frame.collect())}
 
 

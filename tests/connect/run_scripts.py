@@ -51,6 +51,18 @@ def saved(folder, *names):
     return folder
 
 
+def job(name):
+    """Each has a folder of its own, and prints what it finds."""
+    Path(name).mkdir()
+    runpy.run_path(str(Path(__file__).with_name("jobs") / f"{name}.py"))["run"](
+        SparkSession.active(), Path(name).resolve()
+    )
+
+
+def files(folder):
+    return len(list(Path(folder).rglob("part-*")))
+
+
 def under(key, value, work):
     settings = SparkSession.active().conf
     settings.set(key, value)
@@ -101,7 +113,7 @@ def main(output, scripts):
             spark.sql(f"CREATE TABLE raw_telemetry.{table} USING parquet LOCATION '{Path.cwd()}/lake/{folder}'")
     names = {"spark": spark, "F": functions, "T": types, "Window": Window, "Row": Row, "example": example}
     names |= {"dt": datetime, "Decimal": decimal.Decimal, "pandas": pandas, "pyarrow": pyarrow, "Path": Path}
-    names |= {"saved": saved, "under": under}
+    names |= {"saved": saved, "under": under, "job": job, "files": files}
     names |= {"p": spark.read.parquet("people.parquet"), "d": spark.read.parquet("departments.parquet")}
     Path(output).write_text(json.dumps({script: outcome(script, dict(names)) for script in scripts}))
 

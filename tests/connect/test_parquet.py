@@ -1,4 +1,4 @@
-"""The real Spark and we each write Parquet, and must both read it, and PyArrow's, with the same types and values."""
+"""The real Spark and we each write Parquet and ORC, and must both read them, and PyArrow's, with the same types and values."""
 
 import datetime
 import json
@@ -35,6 +35,15 @@ SELECT d, t, cast(text AS timestamp_ntz) n, named_struct('d', d, 't', t) s, arra
 """
 
 
+VARIANTS = """
+SELECT id, v, array(v) a FROM (SELECT id, parse_json(text) v FROM VALUES (1, '{"a":1,"b":[1.5,"x"],"c":{"d":true}}'),
+  (2, '{"a":"one","b":[],"e":null}'), (3, '{"a":3}'), (4, 'null'), (5, NULL) t(id, text))
+"""
+ORC_TYPES = f"""
+SELECT * EXCEPT (nothing) FROM range(300) LEFT JOIN ({ALL_TYPES}) ON id % 3 > 0
+"""
+
+
 def as_text(*columns):
     return [f"cast({column} AS string) AS c{number}" for number, column in enumerate(columns)]
 
@@ -42,15 +51,19 @@ def as_text(*columns):
 EARLY_AS_TEXT = as_text("d", "t", "n", "s.d", "s.t", "a[0]", "m['k']")
 
 
-def writing(sql, settings=None, **options):
-    return {"sql": sql, "settings": settings or {}, "options": options}
+def writing(sql, settings=None, kind="parquet", **options):
+    return {"sql": sql, "settings": settings or {}, "kind": kind, "options": options}
 
 
 def reading(path, settings=None, schema=None, where="true", select=("*",), **options):
-    return dict(path=path, settings=settings or {}, schema=schema, where=where, select=select, options=options)
+    kind = "orc" if "/orc" in path else "parquet"
+    return dict(
+        path=path, kind=kind, settings=settings or {}, schema=schema, where=where, select=select, options=options
+    )
 
 
 CODECS = ["none", "snappy", "gzip", "zstd", "lz4", "lz4_raw"]
+ORC_CODECS = ["none", "snappy", "zlib", "zstd", "lz4"]
 EARLY_WRITES = {
     "corrected": {},
     "legacy": LEGACY,
@@ -65,6 +78,9 @@ EARLY_WRITES = {
 # Each engine does these in a folder of its own.
 WRITES = {
     "types": writing(ALL_TYPES),
+    "variants": writing(VARIANTS),
+    "orc_early": writing(EARLY.replace("23:59:59.9999", "23:59:58.9999"), kind="orc"),
+    **{f"orc_{codec}": writing(ORC_TYPES, kind="orc", compression=codec) for codec in ORC_CODECS},
     "old_format": writing(ALL_TYPES, {PARQUET + "writeLegacyFormat": "true"}),
     "literal_interval": writing("SELECT INTERVAL 1 DAY + INTERVAL 2 SECONDS span"),
     "foreign_options": writing("SELECT 1 i", header=True, overwriteSchema=True),
@@ -86,7 +102,6 @@ INTERVALS = {
 }
 UNSUPPORTED = {
     "collated": (writing("SELECT 1 i, named_struct('x', 'a' COLLATE utf8_lcase) c"), "collation UTF8_LCASE"),
-    "variant": (writing("SELECT 1 i, parse_json('1') c"), "variant"),
 }
 
 NOON = datetime.datetime(2020, 1, 2, 12, 4, 5, 678000)
@@ -160,6 +175,9 @@ def reads_of(writer):
     for name, settings in EARLY_WRITES.items():
         zone = {ZONE: settings.get(ZONE, "UTC")}
         reads[name] = reading(f"{writer}/{name}", zone, select=EARLY_AS_TEXT)
+    reads["variants"] = reading(f"{writer}/variants", select=["id", "to_json(v) v", "to_json(a) a", "v:c.d::boolean d"])
+    reads["orc_early"] = reading(f"{writer}/orc_early", select=EARLY_AS_TEXT)
+    reads["orc_filter"] = reading(f"{writer}/orc_zstd", where="id = 7 AND text = 'é'", select=["st.at", "large"])
     nested = as_text("ts", "st.at", "st.all[0]", "m['k']", "hour(st.at)")
     reads["in_tokyo"] = reading(f"{writer}/types", {ZONE: "Asia/Tokyo"}, select=nested)
     reads["in_another_zone"] = reading(f"{writer}/legacy_tokyo", select=EARLY_AS_TEXT[1:2], where="t > '0002-01-01'")

@@ -48,7 +48,8 @@ PIPELINES = ["sessions", "validity_ranges", "deduplicate", "daily_rollup", "funn
 RECIPES = ["find_hot_keys", "salt_join", "salt_aggregate", "tune"]
 EXAMPLES = [f"example('{name}')" for name in PIPELINES + RECIPES]
 WRITTEN = [script for name in ["scripts", "steps", "folders", "catalog"] for script in lines(f"{name}.txt")]
-SCRIPTS = WRITTEN + FUNCTIONS + QUERIES + EXAMPLES
+JOBS = [f"job('{file.stem}')" for file in sorted((HERE / "jobs").glob("*.py"))]
+SCRIPTS = WRITTEN + FUNCTIONS + QUERIES + EXAMPLES + JOBS
 FAILING = lines("failing.txt")
 SKEW_JOIN = "example('skew_join')"
 

@@ -30,7 +30,7 @@ def test_what_is_not_supported_is_named_and_the_session_lives_on(server):
         "Python UDFs": 'spark.range(1).select(F.udf(lambda x: x)("id")).collect()',
         "streaming": 'spark.readStream.format("rate").load().writeStream.format("noop").start()',
         "rdd": "spark.range(1).rdd",
-        "crosstab": 'spark.range(1).crosstab("id", "id").collect()',
+        "xml": 'spark.range(1).write.xml("never", rowTag="row")',
         "retainGroupColumns": 'spark.conf.set("spark.sql.retainGroupColumns", "false")',
         "locale": 'spark.range(1).write.option("locale", "de").csv("never")',
         "bucketBy": 'spark.range(1).write.bucketBy(2, "id").parquet("never")',
@@ -238,6 +238,47 @@ for step in range(1, 2001):
 print(spark.range(3).count())
 """
     assert server.run(script) == "1\nTrue\n3"
+
+
+def test_the_query_of_a_dead_client_is_stopped(serve, tmp_path):
+    with serve(tmp_path, "--conf=spark.connect.execute.manager.detachedTimeout=1s", "--threads=1") as server:
+        dying = f"""
+import os, threading
+print(spark.session_id, flush=True)
+threading.Timer(2, os._exit, [0]).start()
+{ENDLESS}.collect()
+"""
+        session = server.run(dying)
+        # Nothing is left to interrupt, and the one thread is free.
+        script = "import time; time.sleep(3); print(spark.interruptAll(), spark.range(3).count())"
+        assert server.run(script, url_options=f";session_id={session}") == "[] 3"
+
+
+def test_many_local_rows_are_uploaded_and_shared_among_tasks(server):
+    script = """
+import pyarrow
+frame = spark.createDataFrame(pyarrow.table({"id": range(500_000), "text": ["x" * 40] * 500_000}))
+total = frame.agg(F.sum("id"), F.sum(F.length("text")))
+print(type(frame._plan._child).__name__, *total.first())
+total.explain()
+"""
+    printed = server.run(script)
+    assert printed.startswith("ChunkedCachedLocalRelation 124999750000 20000000") and "Local rows" in printed
+
+
+def test_write_to_appends_by_name_and_replaces_partitions(server):
+    script = """
+rows = lambda: sorted(map(tuple, spark.table("second_writer").collect()))
+spark.sql("SELECT 1 a, 'x' k").writeTo("second_writer").partitionedBy("k").create()
+spark.sql("SELECT 'y' k, 2 a").writeTo("second_writer").append()
+spark.sql("SELECT 3 a, 'y' k").writeTo("second_writer").overwritePartitions()
+print(rows())
+spark.sql("SELECT 4 a, 'z' k").writeTo("second_writer").overwrite(F.lit(True))
+print(rows())
+spark.sql("SELECT 5 b").writeTo("second_writer").createOrReplace()
+print(rows())
+"""
+    assert server.run(script).splitlines() == ["[(1, 'x'), (3, 'y')]", "[(4, 'z')]", "[(5,)]"]
 
 
 def test_an_idle_session_expires(serve, tmp_path):

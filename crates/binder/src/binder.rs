@@ -1,6 +1,6 @@
 //! The state of binding one statement, and where in it we are.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -40,6 +40,8 @@ pub struct Notes {
     pub origins: RefCell<HashMap<PlanId, Vec<Origin>>>,
     /// What each written expression was last bound to, by its address. A column's name may depend on that.
     pub values: RefCell<HashMap<*const plan::Expr, Expr>>,
+    /// How many facts about their files the rows have that were bound last, outside of subqueries.
+    pub file_facts: Cell<usize>,
 }
 
 /// A nested part of the query is bound with a copy that has more in sight.

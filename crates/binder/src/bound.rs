@@ -1,6 +1,7 @@
 //! A relation that has been bound, as sessions keep it.
 
 use std::sync::Arc;
+use unskew_plan::{Parts, Type};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
@@ -21,6 +22,16 @@ pub struct Bound(pub(crate) Rows);
 impl Bound {
     /// `fields` has Spark's type for each column of the table.
     pub fn scan(name: &str, table: Arc<dyn TableProvider>, fields: Vec<Field>) -> Result<Bound> {
+        Self::scan_files(name, table, fields, None)
+    }
+
+    /// `with_facts` is the same table, with a further column for each [`FileFact`](unskew_plan::FileFact) that it knows.
+    pub fn scan_files(
+        name: &str,
+        table: Arc<dyn TableProvider>,
+        fields: Vec<Field>,
+        with_facts: Option<Arc<dyn TableProvider>>,
+    ) -> Result<Bound> {
         if table.schema().fields().len() != fields.len() {
             return Err(Error::internal(format!("the columns of {name} do not match its schema")));
         }
@@ -30,7 +41,10 @@ impl Bound {
             Attribute { declared, metadata: field.metadata, ..Attribute::new(&field.name, value) }
         };
         let scope = Scope(fields.into_iter().map(attribute).collect());
-        Ok(Bound(Rows { plan: Node::Scan { name: name.to_owned(), table, columns: scope.values() }.into(), scope }))
+        Ok(Bound(Rows {
+            plan: Node::Scan { name: name.to_owned(), table, columns: scope.values(), with_facts }.into(),
+            scope,
+        }))
     }
 
     pub fn rows(fields: Vec<Field>, batches: Vec<RecordBatch>) -> Result<Bound> {
@@ -82,6 +96,17 @@ impl Bound {
             definitions.push(definition);
         }
         Bound(Rows { plan: self.0.plan.clone().compute(definitions), scope: Scope(attributes) })
+    }
+
+    /// The parts that a write is to make. If a column numbers them, the rows have that as their last.
+    pub fn with_parts(&self) -> (Bound, Option<Parts<usize>>) {
+        let mut rows = self.0.clone();
+        let place = rows.scope.shown().count();
+        let parts = rows.plan.parts.clone();
+        if let Some(column) = parts.as_ref().and_then(Parts::column) {
+            rows.scope.0.push(Attribute::new("part", Expr::column(column.clone(), Type::Int, false)));
+        }
+        (Bound(rows), parts.map(|parts| parts.renamed(|_| Some(place))))
     }
 
     pub fn into_handle(self) -> Handle {

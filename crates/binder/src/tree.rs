@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use unskew_plan::{FileFact, Parts};
 
 use datafusion_catalog::TableProvider;
 use datafusion_common::JoinType;
@@ -16,6 +17,8 @@ use unskew_functions::{Column, Expr, Op, SortKey};
 pub struct Plan {
     node: Arc<Node>,
     pub traits: Traits,
+    /// What the job has asked for, until a node that Spark would shuffle for.
+    pub parts: Option<Parts<Column>>,
 }
 
 /// What holds for a whole tree.
@@ -30,6 +33,8 @@ pub struct Traits {
     pub may_vary: bool,
     /// Whether it reads the previous round of a recursion that is still being defined.
     pub is_recursive: bool,
+    /// How many of the [`FileFact`]s its rows can give.
+    pub file_facts: usize,
 }
 
 pub enum Node {
@@ -39,6 +44,8 @@ pub enum Node {
         name: String,
         table: Arc<dyn TableProvider>,
         columns: Vec<Expr>,
+        /// The same table, with a further column for each of its [`FileFact`]s.
+        with_facts: Option<Arc<dyn TableProvider>>,
     },
     Compute(Plan, Vec<Definition>),
     /// Gives only these columns. With new ids for each use, one plan can stand in a query many times.
@@ -158,11 +165,36 @@ impl From<Node> for Plan {
             traits.is_volatile |= expr.is_volatile();
         }
         traits.may_vary |= traits.is_volatile;
-        Self { node: Arc::new(node), traits }
+        traits.file_facts = node.file_facts();
+        Self { parts: node.parts(), node: Arc::new(node), traits }
     }
 }
 
 impl Node {
+    fn file_facts(&self) -> usize {
+        match self {
+            Node::Scan { with_facts: Some(table), .. } => {
+                FileFact::ALL.iter().filter(|fact| table.schema().index_of(fact.column()).is_ok()).count()
+            }
+            Node::Aggregate { .. } | Node::Recursion(_) => 0,
+            Node::Join { left, kind: JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark, .. } => {
+                left.traits.file_facts
+            }
+            _ => self.inputs().iter().map(|input| input.traits.file_facts).max().unwrap_or(0),
+        }
+    }
+
+    fn parts(&self) -> Option<Parts<Column>> {
+        let [input] = self.inputs()[..] else { return None };
+        match self {
+            // One part needs no shuffle.
+            Node::Aggregate { .. } | Node::Window(..) | Node::Sort(..) | Node::Limit { .. } => {
+                input.parts.as_ref().filter(|parts| parts.count() == 1).map(|_| Parts::Even(1))
+            }
+            _ => input.parts.clone(),
+        }
+    }
+
     pub fn inputs(&self) -> Vec<&Plan> {
         match self {
             Node::OneRow | Node::Scan { .. } | Node::PreviousRound { .. } => Vec::new(),
@@ -212,7 +244,9 @@ impl Plan {
         if definitions.is_empty() {
             return self;
         }
-        if let Node::Compute(input, earlier) = self.node() {
+        if let Node::Compute(input, earlier) = self.node()
+            && input.parts == self.parts
+        {
             let read: HashSet<_> = definitions.iter().flat_map(|definition| definition.value.columns()).collect();
             let defined: HashSet<_> = definitions.iter().map(|definition| &definition.column).collect();
             if !earlier.iter().any(|earlier| read.contains(&earlier.column) || defined.contains(&earlier.column)) {
@@ -220,6 +254,10 @@ impl Plan {
             }
         }
         Node::Compute(self, definitions).into()
+    }
+
+    pub fn in_parts(self, parts: Option<Parts<Column>>) -> Plan {
+        Plan { parts, ..self }
     }
 
     pub fn filter(self, tests: Vec<Expr>) -> Plan {

@@ -3,6 +3,7 @@
 //! As in Spark, a write to a folder outdates the caches that were computed from it, and the next scan computes them
 //! again. Plans keep their tables, which only list their files anew, so views of a cache follow too.
 
+use crate::proto::StorageLevel;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -30,6 +31,8 @@ pub struct Caches {
 }
 
 struct Cache {
+    /// As the client asked for it. The rows are kept in the same way at any level.
+    level: StorageLevel,
     query: Query,
     schema: SchemaRef,
     inputs: Vec<Arc<FileTable>>,
@@ -42,12 +45,13 @@ struct Cache {
 }
 
 impl Caches {
-    pub fn persist(&self, id: PlanId, query: Query) {
+    pub fn persist(&self, id: PlanId, query: Query, level: StorageLevel) {
         let column = |(position, field): (usize, &unskew_plan::Field)| {
             Field::new(format!("c{position}"), unskew_values::to_arrow(&field.data_type), field.nullable)
         };
         let columns: Vec<_> = query.fields().iter().enumerate().map(column).collect();
         let cache = Arc::new(Cache {
+            level,
             schema: Arc::new(Schema::new(columns)),
             inputs: query.tables(),
             inner: self.read_by(&query),
@@ -72,8 +76,8 @@ impl Caches {
         }
     }
 
-    pub fn holds(&self, id: PlanId) -> bool {
-        self.persisted.lock().contains_key(&id)
+    pub fn level(&self, id: PlanId) -> Option<StorageLevel> {
+        self.persisted.lock().get(&id).map(|cache| cache.level)
     }
 
     /// What to read in place of a DataFrame, if it is cached.

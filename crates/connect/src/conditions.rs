@@ -16,6 +16,8 @@ unskew_plan::conditions! {
     SQL_CONF_NOT_FOUND "42K0I" NoSuchElement;
     TABLE_OR_VIEW_NOT_FOUND "42P01" Analysis;
     TEMP_VIEW_NAME_TOO_MANY_NAME_PARTS "428EK" Analysis;
+    TRANSPOSE_EXCEED_ROW_LIMIT "54006" Analysis;
+    UNRECOGNIZED_STATISTIC "42704" IllegalArgument;
     UNRESOLVED_ROUTINE "42883" Analysis;
     UNSUPPORTED_EXPR_FOR_WINDOW "42P20" Analysis;
     UNSUPPORTED_FEATURE "0A000" UnsupportedOperation;

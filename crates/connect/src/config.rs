@@ -10,8 +10,8 @@ use crate::session::Session;
 
 const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
-/// What the client asks for on its own. The cache threshold is above the size limit, so that local rows always travel
-/// within the plan.
+/// What the client asks for on its own. Local rows above the cache threshold are uploaded, and the others travel within
+/// the plan.
 const DEFAULTS: [(&str, &str); 18] = [
     ("spark.sql.execution.arrow.pyspark.selfDestruct.enabled", "false"),
     ("spark.sql.execution.arrow.useLargeVarTypes", "false"),
@@ -27,10 +27,10 @@ const DEFAULTS: [(&str, &str); 18] = [
     ("spark.sql.repl.eagerEval.maxNumRows", "20"),
     ("spark.sql.repl.eagerEval.truncate", "20"),
     ("spark.sql.session.localRelationBatchOfChunksSizeBytes", "1073741824"),
-    ("spark.sql.session.localRelationCacheThreshold", "125829120"),
+    ("spark.sql.session.localRelationCacheThreshold", "8388608"),
     ("spark.sql.session.localRelationChunkSizeBytes", "16777216"),
     ("spark.sql.session.localRelationChunkSizeRows", "10000"),
-    ("spark.sql.session.localRelationSizeLimit", "104857600"),
+    ("spark.sql.session.localRelationSizeLimit", "3221225472"),
 ];
 
 #[derive(Default)]

@@ -15,6 +15,7 @@ mod session;
 mod status;
 mod translate;
 mod types;
+mod uploads;
 
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/spark.connect.SparkConnectService.rs"));
@@ -36,6 +37,9 @@ pub use self::session::Recorder;
 use self::session::Sessions;
 
 const MAX_REQUEST_BYTES: usize = 256 << 20;
+/// For how long a query goes on without a client that reads it.
+const DETACHED_TIMEOUT: &str = "spark.connect.execute.manager.detachedTimeout";
+const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub struct Options {
     pub bind: SocketAddr,
@@ -54,16 +58,23 @@ pub async fn serve(mut template: unskew_session::Session, options: Options) -> R
         );
     }
     template.seal_secrets();
+    let detached_timeout = match template.settings().get(DETACHED_TIMEOUT) {
+        Some(text) => humantime::parse_duration(text)
+            .map_err(|error| BAD_SETTING.error(format!("{DETACHED_TIMEOUT}: {error}")))?,
+        None => Duration::from_secs(300),
+    };
     let sessions = Arc::new(Sessions::new(template.for_clients(), recorder));
     let service = SparkConnectServiceServer::new(service::Service(Arc::clone(&sessions)))
         .max_decoding_message_size(MAX_REQUEST_BYTES);
     let service = InterceptedService::new(service, move |request| authenticated(request, token.as_deref()));
+    // A client whose machine is gone closes nothing, and is noticed only by its silence.
+    let mut server = tonic::transport::Server::builder().tcp_keepalive(Some(KEEPALIVE));
     tokio::select! {
-        outcome = tonic::transport::Server::builder().add_service(service).serve(bind) => outcome.or_else(|error| {
+        outcome = server.add_service(service).serve(bind) => outcome.or_else(|error| {
             let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             fail!(FAILURE, "cannot serve on {bind}: {cause}")
         }),
-        () = sessions.expire(session_timeout) => Ok(()),
+        () = sessions.expire(session_timeout, detached_timeout) => Ok(()),
     }
 }
 

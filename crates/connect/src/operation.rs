@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
@@ -36,6 +37,7 @@ pub struct Operation {
     cancellation: CancellationToken,
     ended: CancellationToken,
     readers: Arc<()>,
+    last_read: Mutex<Instant>,
 }
 
 #[derive(Default)]
@@ -103,6 +105,7 @@ impl Operation {
             cancellation,
             ended,
             readers: Arc::default(),
+            last_read: Mutex::new(Instant::now()),
         })
     }
 
@@ -118,6 +121,24 @@ impl Operation {
         Arc::strong_count(&self.readers) > 1
     }
 
+    /// As far as the calls of this method have seen.
+    pub fn detached_for(&self) -> Duration {
+        let mut last_read = self.last_read.lock();
+        if self.is_attached() {
+            *last_read = Instant::now();
+        }
+        last_read.elapsed()
+    }
+
+    /// Stops the work, and frees the responses that were kept for its client.
+    pub fn abandon(&self) {
+        self.cancel();
+        let mut sent = self.sent.lock();
+        while !sent.responses.is_empty() {
+            sent.drop_first();
+        }
+    }
+
     pub fn release_until(&self, response_id: &str) {
         let mut sent = self.sent.lock();
         while response_id.parse().is_ok_and(|last: usize| sent.first <= last) && !sent.responses.is_empty() {
@@ -129,6 +150,7 @@ impl Operation {
     pub fn attach(self: Arc<Self>, after: Option<&str>) -> BoxStream<'static, Result<ExecutePlanResponse>> {
         let first = after.and_then(|id| id.parse::<usize>().ok()?.checked_add(1)).unwrap_or(0);
         let reader = Arc::clone(&self.readers);
+        *self.last_read.lock() = Instant::now();
         let next = |(operation, reader, number): (Arc<Self>, Arc<()>, usize)| async move {
             let response = operation.response(number).await?;
             Some((response, (operation, reader, number + 1)))
@@ -149,7 +171,8 @@ impl Operation {
         if number != next {
             return Some(Err(status(&POSITION_NOT_AVAILABLE.error("that response is no longer kept"), None)));
         }
-        let stamp = |ExecutePlanResponse { response_type, schema, .. }| ExecutePlanResponse {
+        let stamp = |ExecutePlanResponse { response_type, schema, observed_metrics, .. }| ExecutePlanResponse {
+            observed_metrics,
             response_type,
             schema,
             response_id: number.to_string(),

@@ -1,5 +1,6 @@
 //! One call's view of its session, from the client's messages to a query that can run.
 
+use crate::translate::Observation;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -21,26 +22,34 @@ pub struct Request {
     texts: Texts,
     /// Of the plan that was translated.
     outline: Mutex<Outline>,
+    pub observations: Mutex<Vec<Observation>>,
 }
 
 impl Request {
     pub fn new(session: Arc<Session>) -> Self {
-        Self { engine: session.fork(), session, texts: Texts::default(), outline: Mutex::default() }
+        Self {
+            engine: session.fork(),
+            session,
+            texts: Texts::default(),
+            outline: Mutex::default(),
+            observations: Mutex::default(),
+        }
     }
 
     /// Translates on a thread of its own, which has room for a deep plan and keeps no other request waiting.
-    pub async fn translate<T: Send + 'static>(
+    pub async fn translate<M: Clone + Send + 'static, T: Send + 'static>(
         &self,
-        message: &proto::Relation,
-        work: fn(&mut Translator, &proto::Relation) -> Result<T>,
+        message: &M,
+        work: fn(&mut Translator, &M) -> Result<T>,
     ) -> Result<T> {
         let message = message.clone();
         let abandoned = CancellationToken::new();
         let _guard = abandoned.clone().drop_guard();
         let texts = Arc::clone(&self.texts);
         let mut translator = Translator::new(Arc::clone(&self.session), self.engine.clone(), texts, abandoned)?;
-        let (result, outline) =
+        let (result, mut outline) =
             on_large_stack(move || Ok((work(&mut translator, &message)?, translator.into_outline()))).await?;
+        self.observations.lock().append(&mut outline.observations);
         *self.outline.lock() = outline;
         Ok(result)
     }

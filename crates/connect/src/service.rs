@@ -1,6 +1,8 @@
 //! The gRPC calls.
 
+use crate::uploads::Delivery;
 use std::sync::Arc;
+use tonic::Streaming;
 
 use futures::stream::BoxStream;
 use tonic::{Request, Response, Status};
@@ -126,6 +128,29 @@ impl SparkConnectService for Service {
         let root = error.is_some().then_some(0);
         let errors = Vec::from_iter(error);
         Ok(Response::new(stamped!(FetchErrorDetailsResponse { root_error_idx: root, errors: errors } for session)))
+    }
+
+    async fn add_artifacts(&self, messages: Request<Streaming<AddArtifactsRequest>>) -> Reply<AddArtifactsResponse> {
+        let mut messages = messages.into_inner();
+        let mut next = messages.message().await?;
+        let Some(first) = &next else { return Ok(Response::new(AddArtifactsResponse::default())) };
+        let session = self.session(&first.session_id, &first.client_observed_server_side_session_id)?;
+        let mut delivery = Delivery::default();
+        while let Some(message) = next {
+            delivery.receive(&message, &session.uploads).map_err(|error| session.report(error, &[]))?;
+            next = messages.message().await?;
+        }
+        let summary = |name| add_artifacts_response::ArtifactSummary { name, is_crc_successful: true };
+        let artifacts = delivery.keep(&session.uploads).into_iter().map(summary).collect();
+        Ok(Response::new(stamped!(AddArtifactsResponse { artifacts: artifacts } for session)))
+    }
+
+    async fn artifact_status(&self, message: Request<ArtifactStatusesRequest>) -> Reply<ArtifactStatusesResponse> {
+        let message = message.into_inner();
+        let session = self.session(&message.session_id, &message.client_observed_server_side_session_id)?;
+        let status = |name: &String| artifact_statuses_response::ArtifactStatus { exists: session.uploads.has(name) };
+        let statuses = message.names.iter().map(|name| (name.clone(), status(name))).collect();
+        Ok(Response::new(stamped!(ArtifactStatusesResponse { statuses: statuses } for session)))
     }
 
     async fn release_session(&self, message: Request<ReleaseSessionRequest>) -> Reply<ReleaseSessionResponse> {

@@ -1,5 +1,6 @@
 //! Each client's settings, views, cached rows and running queries.
 
+use crate::uploads::Uploads;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -51,6 +52,7 @@ pub struct Session {
     pub created: Mutex<Recent<()>>,
     pub checkpoints: Mutex<HashMap<String, Bound>>,
     pub caches: Caches,
+    pub uploads: Uploads,
     pub recorder: Recorder,
     errors: Mutex<VecDeque<(String, ErrorDetails)>>,
     last_seen: Mutex<Instant>,
@@ -184,6 +186,7 @@ impl Sessions {
             created: Mutex::default(),
             checkpoints: Mutex::default(),
             caches: Caches::default(),
+            uploads: Uploads::default(),
             recorder: Arc::clone(&self.recorder),
             errors: Mutex::default(),
             last_seen: Mutex::new(Instant::now()),
@@ -194,10 +197,20 @@ impl Sessions {
         self.open.lock().remove(id).inspect(|session| session.end())
     }
 
-    /// Ends idle sessions, for as long as the server runs.
-    pub async fn expire(&self, timeout: Duration) {
+    /// Ends idle sessions, and queries that no client reads, for as long as the server runs.
+    pub async fn expire(&self, timeout: Duration, detached_timeout: Duration) {
         loop {
-            tokio::time::sleep((timeout / 4).clamp(Duration::from_millis(50), Duration::from_secs(30))).await;
+            tokio::time::sleep(
+                (timeout.min(detached_timeout) / 4).clamp(Duration::from_millis(50), Duration::from_secs(10)),
+            )
+            .await;
+            for session in self.open.lock().values() {
+                let operations = session.operations.lock();
+                // Its entry stays, or a client that comes back would send the request again.
+                for operation in operations.values().filter(|operation| operation.detached_for() > detached_timeout) {
+                    operation.abandon();
+                }
+            }
             let idle: Vec<_> = self.open.lock().extract_if(|_, session| session.is_idle(timeout)).collect();
             for (_, session) in idle {
                 session.end();

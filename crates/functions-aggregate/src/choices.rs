@@ -14,6 +14,8 @@ use crate::building::{check_whole_partition, flag, reduced};
 use crate::conditions::{DISTINCT_UNSUPPORTED, WRONG_NUM_ORDERINGS};
 use crate::folds::choice::Choice;
 use crate::folds::tally::Tallied;
+use crate::folds::top::top_rows;
+use unskew_functions::conditions::VALUE_OUT_OF_RANGE;
 
 /// Doubles as bigints in the same order, with NaN the greatest. DataFusion's comparison within groups goes wrong on NaN.
 const TO_ORDINAL: Kernel = Kernel {
@@ -38,8 +40,16 @@ pub fn functions() -> Vec<Function> {
     vec![
         extreme("min", Choice::Least, "The least value.").uses(min_udaf()).uses_kernels([TO_ORDINAL, FROM_ORDINAL]),
         extreme("max", Choice::Greatest, "The greatest value.").uses(max_udaf()),
-        by_key("min_by", Choice::Least, "The value in the row with the least key."),
-        by_key("max_by", Choice::Greatest, "The value in the row with the greatest key."),
+        by_key(
+            "min_by",
+            Choice::Least,
+            "The value in the row with the least key, or an array of those of the `k` least.",
+        ),
+        by_key(
+            "max_by",
+            Choice::Greatest,
+            "The value in the row with the greatest key, or an array of those of the `k` greatest.",
+        ),
         by_place("first", [Choice::First, Choice::FirstKnown], "The first value.").aliases(["first_value"]),
         by_place("last", [Choice::Last, Choice::LastKnown], "The last value.").aliases(["last_value"]),
         by_place("any_value", [Choice::First, Choice::FirstKnown], "One of the values."),
@@ -84,12 +94,25 @@ fn extreme(name: &'static str, choice: Choice, summary: &'static str) -> Functio
 
 fn by_key(name: &'static str, choice: Choice, summary: &'static str) -> Function {
     Function::aggregate(name, summary)
-        .takes([param("x", Accepts::Any), param("y", Accepts::Any)])
+        .takes([param("x", Accepts::Any), param("y", Accepts::Any), param("k", Type::Int).constant().optional()])
         .uses(choice.aggregator())
+        .uses(top_rows(choice))
         .build(move |call| {
             call.check_orderable(call.type_of(1))?;
+            if call.arguments.len() > 2 {
+                return at_best_keys(call, choice);
+            }
             at_key(call, choice, call.argument(1), call.argument(0))
         })
+}
+
+fn at_best_keys(call: &Call, choice: Choice) -> Result<Expr> {
+    const MOST: i32 = 100_000;
+    let Ok(count @ 1..=MOST) = i32::try_from(call.constant(2)?) else {
+        return fail!(VALUE_OUT_OF_RANGE, "`k` of `{}` must be from 1 to {MOST}", call.function.name);
+    };
+    let arguments = vec![call.key(call.argument(1))?, call.argument(0), count.into()];
+    reduced(call, top_rows(choice), arguments, Type::array(call.type_of(0).clone(), true))
 }
 
 fn at_key(call: &Call, choice: Choice, key: Expr, value: Expr) -> Result<Expr> {

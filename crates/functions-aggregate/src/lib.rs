@@ -13,8 +13,10 @@ mod counts;
 mod doubles;
 mod folds;
 mod percentiles;
+mod sketches;
 mod statistics;
 mod sums;
+mod vectors;
 mod windows;
 
 use unskew_functions::Function;
@@ -27,7 +29,9 @@ pub fn functions() -> Vec<Function> {
         collections::functions(),
         counts::functions(),
         percentiles::functions(),
+        sketches::functions(),
         statistics::functions(),
+        vectors::functions(),
         sums::functions(),
         windows::functions(),
     ];

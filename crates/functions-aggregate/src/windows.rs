@@ -19,8 +19,11 @@ use unskew_functions::{Accepts, Call, Expr, Function, Spelling, param};
 use unskew_plan::{Literal, Result, Type, fail};
 
 use crate::building::{flag, reduced};
+use crate::conditions::COUNTER_DIFF_NEGATIVE_COUNTER_VALUE;
 use crate::conditions::WRONG_FRAME;
 use crate::folds::choice::Choice;
+use arrow::array::AsArray;
+use unskew_functions::Modifiers;
 
 pub fn functions() -> Vec<Function> {
     let in_capitals = |call: &Spelling| format!("{}()", call.name.to_uppercase());
@@ -54,6 +57,19 @@ pub fn functions() -> Vec<Function> {
             }),
         shifting("lag", -1, "The value some rows before this one."),
         shifting("lead", 1, "The value some rows after this one."),
+        Function::window(
+            "counter_diff",
+            "By how much a counter has grown since the row before, or NULL after a reset.",
+        )
+        .takes([
+            param("value", Accepts::Numeric).exactly(),
+            param("start_time", Accepts::Timestamp).exactly().optional(),
+        ])
+        .build(build_counter_difference)
+        .kernel(|inputs| match inputs.array(1)?.as_boolean().has_true() {
+            true => fail!(COUNTER_DIFF_NEGATIVE_COUNTER_VALUE, "a counter cannot be negative"),
+            false => inputs.array(0),
+        }),
         Function::window("nth_value", "The value in a row of the frame, which counts from 1.")
             .takes([
                 param("input", Accepts::Any),
@@ -145,6 +161,29 @@ fn shifting(name: &'static str, direction: i64, summary: &'static str) -> Functi
             let shifted = if skips_nulls { shift_over_nulls(call, distance)? } else { shift(call, distance)? };
             Ok(shifted.with_nullable(nullable))
         })
+}
+
+fn build_counter_difference(call: &mut Call) -> Result<Expr> {
+    let counter = call.argument(0);
+    // Rows without a count are passed over.
+    let previous = |value: Expr| {
+        let modifiers = Modifiers { ignores_nulls: Some(true), ..call.modifiers.clone() };
+        call.apply(
+            call.registry.find("lag")?,
+            vec![value.only_if(counter.clone().not_null_test())?.into()],
+            modifiers,
+            None,
+        )
+    };
+    let before = previous(counter.clone())?;
+    let mut goes_on = call.call(">=", [counter.clone(), before.clone()])?;
+    if let Some(start) = call.arguments.get(1) {
+        let has_restarted = call.call(">", [start.clone(), previous(start.clone())?])?;
+        goes_on = goes_on.and(!has_restarted.is_not_distinct_from(true));
+    }
+    let growth = call.call("-", [counter.clone(), before])?.only_if(goes_on)?;
+    call.arguments = vec![growth, call.call("<", [counter, 0.into()])?];
+    call.run(call.type_of(0).clone())
 }
 
 fn is_only_row(frame: &WindowFrame, distance: i64) -> bool {

@@ -1,10 +1,10 @@
-//! What a query can ask about its session.
+//! What a query can ask about its session and its input.
 
 use std::os::unix::fs::MetadataExt;
 use std::{env, fs};
 
-use unskew_functions::Function;
-use unskew_plan::SPARK_VERSION;
+use unskew_functions::{Expr, Function, param};
+use unskew_plan::{FileFact, SPARK_VERSION, Type};
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -18,6 +18,11 @@ pub fn functions() -> Vec<Function> {
             .aliases(["user", "session_user"])
             .also_a_name()
             .build(|_| Ok(user_name().as_deref().unwrap_or("unknown").into())),
+        Function::scalar("collation", "The name of a string's collation, which is always the binary one.")
+            .takes([param("expr", Type::String)])
+            .build(|_| Ok("SYSTEM.BUILTIN.UTF8_BINARY".into())),
+        Function::scalar("input_file_name", "The URL of the file that the row comes from, or an empty string.")
+            .build(|call| call.call("coalesce", [Expr::file_fact(FileFact::Url), "".into()])),
         Function::scalar("version", "The release of Spark whose answers are given, and then unskew's own.")
             .build(|_| Ok(format!("{SPARK_VERSION} unskew-{}", env!("CARGO_PKG_VERSION")).as_str().into())),
     ]

@@ -30,8 +30,8 @@ pub fn entry_of(call: &Call, index: usize) -> Result<[Part; 2]> {
 }
 
 pub fn map_type(key: Type, (value, value_contains_null): Part) -> Result<Type> {
-    if key.contains(&|part| matches!(part, Type::Map { .. })) {
-        return fail!(INVALID_MAP_KEY_TYPE, "a map's key cannot hold a map, as {} does", key.sql());
+    if key.contains(&|part| matches!(part, Type::Map { .. } | Type::Variant)) {
+        return fail!(INVALID_MAP_KEY_TYPE, "a map's key cannot hold a map or a variant, as {} does", key.sql());
     }
     Ok(Type::map(key, value, value_contains_null))
 }

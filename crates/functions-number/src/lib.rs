@@ -7,6 +7,7 @@ mod ciphers;
 mod columns;
 mod conditions;
 mod digits;
+mod generators;
 mod hash;
 mod logarithms;
 mod math;

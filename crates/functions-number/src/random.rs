@@ -1,16 +1,15 @@
 //! Functions whose value depends on a row's place. Each is a pure function of a seed and the row's id, so a task that
 //! runs again draws the same.
 
-use std::f64::consts::TAU;
-
-use arrow::array::ArrayRef;
 use arrow::datatypes::{Int32Type, Int64Type};
 use unskew_functions::coercion::wider_without_strings;
-use unskew_functions::{Accepts, Call, Expr, Function, Inputs, Nulls, Outcome, param};
+use unskew_functions::conditions::VALUE_OUT_OF_RANGE;
+use unskew_functions::{Accepts, Call, Expr, Function, Nulls, check_length, param};
 use unskew_plan::{CastMode, Result, Type, fail};
 
 use crate::columns::map_column;
 use crate::conditions::SEED_EXPRESSION_IS_UNFOLDABLE;
+use crate::generators::{Normals, Poisson, Uuids, Xorshift, draw};
 use crate::xorshift::{Fractions, PLACE_BITS};
 
 pub fn functions() -> Vec<Function> {
@@ -23,9 +22,22 @@ pub fn functions() -> Vec<Function> {
             })
             .named(|call| call.as_call("rand")),
         seeded("randn", Type::Double, "A random number from the standard normal distribution.")
-            .kernel(|inputs| draw(inputs, |mut draws| draws.normal())),
+            .kernel(|inputs| draw(inputs, Normals::new, Normals::next)),
         seeded("uuid", Type::String, "A random UUID of version 4.")
-            .kernel(|inputs| draw(inputs, |mut draws| draws.uuid())),
+            .kernel(|inputs| draw(inputs, Uuids::new, Uuids::next))
+            .named(|_| "uuid()".to_owned()),
+        Function::scalar("randstr", "A random string of digits and letters.")
+            .takes([
+                param("length", [Type::Int, Type::SmallInt]).constant(),
+                param("seed", [Type::Int, Type::BigInt]).exactly().constant().optional(),
+            ])
+            .nulls(Nulls::Never)
+            .build(build_text)
+            .kernel(|inputs| {
+                let length = inputs.values::<i32>(2)?.get(0).unwrap_or_default() as usize;
+                check_length(length)?;
+                draw(inputs, Xorshift::of_task, |bits| bits.text(length))
+            }),
         Function::scalar("uniform", "A random number from the first bound up to the second.")
             .takes([
                 param("min", Accepts::Numeric).exactly().constant(),
@@ -36,9 +48,12 @@ pub fn functions() -> Vec<Function> {
         Function::scalar("poisson", "How often a row is drawn in a sample with replacement.")
             .hidden()
             .takes([param("mean", Type::Double), param("seed", Type::BigInt)])
-            .kernel(|inputs| inputs.map3(|mean, seed, row| Draws::new(seed, row).poisson(mean)))
+            .kernel(|inputs| {
+                let mean = inputs.values::<f64>(2)?.get(0).unwrap_or_default();
+                draw(inputs, Poisson::new, |counts| counts.next(mean))
+            })
             .build(|call| {
-                call.arguments.push(Expr::row_id());
+                call.arguments = vec![call.argument(1), Expr::row_id(), call.argument(0)];
                 call.run(Type::Int)
             }),
         Function::scalar(
@@ -91,74 +106,12 @@ fn build_uniform(call: &mut Call) -> Result<Expr> {
     call.cast_in(CastMode::Legacy, drawn, &result)
 }
 
-fn draw<O: Outcome>(inputs: &Inputs, value: impl Fn(Draws) -> O) -> Result<ArrayRef> {
-    inputs.map2(|seed, row| value(Draws::new(seed, row)))
-}
-
-/// The random numbers of one row, from Steele, Lea and Flood's SplitMix64.
-struct Draws(u64);
-
-impl Draws {
-    /// Each part is scrambled in turn, so that neighbouring seeds and rows share no numbers.
-    #[inline]
-    fn new(seed: i64, row: i64) -> Self {
-        let scrambled_seed = Draws(seed.cast_unsigned()).bits();
-        Draws(Draws(scrambled_seed.wrapping_add(row.cast_unsigned())).bits())
+fn build_text(call: &mut Call) -> Result<Expr> {
+    let length = call.cast(call.argument(0), &Type::Int)?;
+    if !i32::try_from(length.evaluate()?).is_ok_and(|length| length >= 0) {
+        return fail!(VALUE_OUT_OF_RANGE, "the length for `randstr` must be 0 or more");
     }
-
-    #[inline]
-    fn bits(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let bits = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        bits ^ (bits >> 31)
-    }
-
-    #[inline]
-    fn fraction(&mut self) -> f64 {
-        (self.bits() >> 11) as f64 / (1u64 << 53) as f64
-    }
-
-    /// Box and Muller's transform.
-    fn normal(&mut self) -> f64 {
-        (-2.0 * (1.0 - self.fraction()).ln()).sqrt() * (TAU * self.fraction()).cos()
-    }
-
-    fn uuid(&mut self) -> String {
-        let bits = u128::from(self.bits()) << 64 | u128::from(self.bits());
-        uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid().to_string()
-    }
-
-    /// Multiplies fractions until the product falls below `exp(-mean)`. For a great mean, the distribution is nearly normal.
-    fn poisson(&mut self, mean: f64) -> i32 {
-        if mean > 500.0 {
-            return (mean + mean.sqrt() * self.normal()).round() as i32;
-        }
-        let threshold = (-mean).exp();
-        let products = std::iter::successors(Some(self.fraction()), |product| Some(product * self.fraction()));
-        products.take_while(|product| *product > threshold).count() as i32
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Draws;
-
-    fn moments(value: impl Fn(Draws) -> f64) -> (f64, f64) {
-        let values: Vec<f64> = (0..50_000).map(|row| value(Draws::new(7, row))).collect();
-        let mean = values.iter().sum::<f64>() / 50_000.0;
-        (mean, values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / 50_000.0)
-    }
-
-    #[test]
-    fn draws_have_their_distributions_mean_and_variance() {
-        let expected = [
-            (moments(|mut draws| draws.fraction()), (0.5, 1.0 / 12.0)),
-            (moments(|mut draws| draws.normal()), (0.0, 1.0)),
-            (moments(|mut draws| draws.poisson(0.7).into()), (0.7, 0.7)),
-        ];
-        for (found, wanted) in expected {
-            assert!((found.0 - wanted.0).abs() < 0.02 && (found.1 - wanted.1).abs() < 0.02, "{found:?} {wanted:?}");
-        }
-    }
+    call.arguments.remove(0);
+    call.arguments = vec![seed(call)?.into(), Expr::row_id(), length];
+    call.run(Type::String)
 }

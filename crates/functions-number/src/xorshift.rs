@@ -46,7 +46,7 @@ impl Fractions {
     }
 }
 
-fn step(state: u64) -> u64 {
+pub fn step(state: u64) -> u64 {
     let state = state ^ state << 21;
     let state = state ^ state >> 35;
     state ^ state << 4
@@ -56,7 +56,7 @@ fn apply(matrix: &Matrix, state: u64) -> u64 {
     matrix.iter().enumerate().fold(0, |image, (bit, column)| image ^ column.wrapping_mul(state >> bit & 1))
 }
 
-fn scrambled(seed: i64) -> u64 {
+pub fn scrambled(seed: i64) -> u64 {
     const FIRST_SEED: i32 = 0x3c07_4a61;
     let low = murmur3(&seed.to_be_bytes(), FIRST_SEED);
     let high = murmur3(&seed.to_be_bytes(), low);

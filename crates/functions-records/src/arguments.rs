@@ -89,8 +89,8 @@ pub fn inferred_schema(found: &DataType) -> Result<Expr> {
 }
 
 /// Takes the schema out of the arguments. Whatever it says, any part of the result may be NULL.
-pub fn take_schema(call: &mut Call) -> Result<Type> {
-    let schema = call.arguments.remove(1);
+pub fn take_schema(call: &mut Call, position: usize) -> Result<Type> {
+    let schema = call.arguments.remove(position);
     let value = schema.is_constant().then(|| schema.evaluate()).transpose()?;
     let Some(text) = value.as_ref().and_then(|value| value.try_as_str()?) else {
         return fail!(NON_STRING_LITERAL, "the schema of `{}` must be a constant string", call.function.name);

@@ -32,3 +32,14 @@ pub fn plain(error: DataFusionError) -> Error {
         other => other.into(),
     }
 }
+
+unskew_plan::conditions! {
+    COLUMN_IS_NOT_VARIANT_TYPE "42K09" Analysis;
+    DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION "42K09" Analysis;
+    INVALID_VARIANT_GET_PATH "22023" Runtime;
+    INVALID_VARIANT_PATH "22023" Runtime;
+    MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION "22023" Spark;
+    VARIANT_DUPLICATE_KEY "22023" Runtime;
+    VARIANT_PATH_TYPE_MISMATCH "22023" Runtime;
+    VARIANT_SIZE_LIMIT "22023" Runtime;
+}

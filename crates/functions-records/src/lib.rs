@@ -1,10 +1,12 @@
-//! Spark's functions on JSON and CSV text. A value is read and written as it is in a file, by `unskew_records`.
+//! Spark's functions on JSON, CSV and XML text, and on variants. A value is read and written as it is in a file, by `unskew_records`.
 
 mod arguments;
 mod batch;
 mod conditions;
 mod csv;
 mod json;
+mod variant;
+mod xpath;
 
 use unskew_functions::Function;
 
@@ -16,6 +18,10 @@ pub fn functions() -> Vec<Function> {
         json::lookups::functions(),
         json::reading::functions(),
         json::writing::functions(),
+        variant::edits::functions(),
+        variant::reading::functions(),
+        variant::schemas::functions(),
+        xpath::functions(),
     ];
     families.into_iter().flatten().collect()
 }

@@ -4,6 +4,7 @@ pub use unskew_functions::conditions::*;
 use unskew_plan::{Class, Condition};
 
 unskew_plan::conditions! {
+    INVALID_PARAMETER_VALUE.OCCURRENCE "22023" Runtime;
     DATATYPE_MISMATCH.INPUT_SIZE_NOT_ONE "42K09" Analysis;
     DATATYPE_MISMATCH.INVALID_ARG_VALUE "42K09" Analysis;
     INVALID_ESCAPE_CHAR "42604" Analysis;

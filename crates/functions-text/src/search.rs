@@ -1,5 +1,6 @@
 //! Finding and replacing plain text.
 
+use crate::conditions::OCCURRENCE;
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -28,10 +29,26 @@ pub fn functions() -> Vec<Function> {
         test("endswith", "Whether a string or bytes end with others.")
             .build(build_test)
             .kernel(|inputs| compare(inputs, comparison::ends_with)),
-        Function::scalar("instr", "The position from 1 of a part's first occurrence, or 0.")
-            .takes([param("str", Type::String), param("substr", Type::String)])
-            .returns(Type::Int)
-            .kernel(|inputs| inputs.map2(|text, part| locate(part, text, 1))),
+        Function::scalar(
+            "instr",
+            "The position from 1 of an occurrence of a part, or 0. A negative start searches back.",
+        )
+        .takes([
+            param("str", Type::String),
+            param("substr", Type::String),
+            param("start", Type::Int).optional(),
+            param("occurrence", Type::Int).optional(),
+        ])
+        .named(|call| match call.arguments {
+            [_, _, _] => format!("instr({}, 1)", call.arguments.join(", ")),
+            _ => call.as_call("instr"),
+        })
+        .returns(Type::Int)
+        .kernel(|inputs| match inputs.arity() {
+            2 => inputs.map2(|text, part| locate(part, text, 1)),
+            3 => inputs.map3(|text, part, start| nth_occurrence(text, part, start, 1)),
+            _ => inputs.map4(nth_occurrence),
+        }),
         Function::scalar("locate", "The position from 1 of a part's first occurrence from a position on, or 0.")
             .aliases(["position"])
             .takes([param("substr", Type::String), param("str", Type::String), param("pos", Type::Int).or(1)])
@@ -131,4 +148,25 @@ fn translate(inputs: &Inputs) -> Result<ArrayRef> {
         );
         Ok(())
     })
+}
+
+/// Occurrences may overlap.
+fn nth_occurrence(text: &str, part: &str, start: i32, occurrence: i32) -> unskew_plan::Result<i32> {
+    let Some(earlier) = usize::try_from(occurrence).ok().and_then(|nth| nth.checked_sub(1)) else {
+        return Err(OCCURRENCE.error(format!("occurrences count from 1, so there is no {occurrence}")));
+    };
+    if part.is_empty() {
+        return Ok(1);
+    }
+    let found = text.char_indices().zip(1..).filter(|((offset, _), _)| text[*offset..].starts_with(part));
+    let places = found.map(|(_, place)| place);
+    let nth = match start {
+        0 => None,
+        1.. => places.filter(|place| *place >= start).nth(earlier),
+        _ => {
+            let last = text.chars().count() as i32 + 1 + start;
+            places.take_while(|place| *place <= last).collect::<Vec<_>>().into_iter().nth_back(earlier)
+        }
+    };
+    Ok(nth.unwrap_or(0))
 }

@@ -8,7 +8,7 @@ use unskew_plan::{CastMode, Error, Literal, Position, Result, Semantics, Type, f
 use unskew_values::{cast, literals, to_arrow};
 
 use crate::coercion::{comparable, no_common_type, wider_decimal, widest};
-use crate::conditions::{BINARY_OP_DIFF_TYPES, INVALID_ORDERING_TYPE};
+use crate::conditions::{BINARY_OP_DIFF_TYPES, GROUP_EXPRESSION_TYPE_IS_NOT_ORDERABLE, INVALID_ORDERING_TYPE};
 use crate::expr::{Expr, Op};
 use crate::kernel::{Kernel, built_in};
 use crate::registry::Registry;
@@ -129,6 +129,9 @@ impl Builder<'_> {
 
     /// A value to group, partition or sort by: equal values get equal bits.
     pub fn key(&self, value: Expr) -> Result<Expr> {
+        if value.data_type().has_variant() {
+            return fail!(GROUP_EXPRESSION_TYPE_IS_NOT_ORDERABLE, "variants cannot be compared, so none can be a key");
+        }
         if !value.data_type().contains(&|part| part.is_floating() || matches!(part, Type::Map { .. })) {
             return Ok(value);
         }

@@ -21,7 +21,7 @@ fn families() -> [(&'static str, Vec<Function>); 7] {
         ("Strings", unskew_functions_text::functions()),
         ("Dates, times and intervals", unskew_functions_time::functions()),
         ("Arrays, maps, structs and generators", unskew_functions_nested::functions()),
-        ("JSON and CSV", unskew_functions_records::functions()),
+        ("JSON, CSV, XML and variants", unskew_functions_records::functions()),
         ("Aggregates and windows", unskew_functions_aggregate::functions()),
     ]
 }

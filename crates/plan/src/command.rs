@@ -284,6 +284,7 @@ pub struct WrittenQuery {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a command is boxed as a whole")]
 pub enum ViewChange {
     Rename(Name),
     Query(WrittenQuery),

@@ -43,6 +43,12 @@ pub enum ExprKind {
         value: Box<Expr>,
         key: Box<Expr>,
     },
+    /// A struct with another value for the member at a path, or without that member.
+    Update {
+        value: Box<Expr>,
+        path: Vec<String>,
+        member: Option<Box<Expr>>,
+    },
     Lambda {
         parameters: Vec<String>,
         body: Box<Expr>,
@@ -96,6 +102,8 @@ pub struct Star {
     pub origin: Option<PlanId>,
     /// `EXCEPT (a, b.c)`
     pub except: Vec<Vec<String>>,
+    /// `colRegex`: only the columns whose whole names match.
+    pub pattern: Option<String>,
 }
 
 /// What becomes of a value that a cast cannot convert.

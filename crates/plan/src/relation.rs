@@ -1,9 +1,11 @@
 //! Relations: the clauses of a query, and the steps of a DataFrame.
 
+use crate::expr::ExprKind;
 use crate::expr::{Call, Expr, SortKey};
 use crate::handle::Handle;
 use crate::literal::Literal;
 use crate::position::Position;
+use crate::types::Field;
 use crate::window::Window;
 
 /// The number that a client gives each DataFrame, by which `df["x"]` finds its column.
@@ -77,10 +79,56 @@ pub enum Step {
     Pivot(Box<Pivot>),
     Unpivot(Box<Unpivot>),
     Sample(Sample),
-    /// `DISTRIBUTE BY` and `repartition`. The keys are checked, and no row moves: tasks are cut from measurements.
-    Distribute(Vec<Expr>),
+    Distribute(Distribution),
     Pipe(Pipe),
     DataFrame(DataFrameStep),
+}
+
+/// `DISTRIBUTE BY`, `repartition` and their like, which ask for [`Parts`](crate::Parts) if they give a count.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Distribution {
+    Unchanged,
+    /// Without keys, evenly.
+    Hashed {
+        keys: Vec<Expr>,
+        count: Option<u32>,
+    },
+    InRanges {
+        keys: Vec<SortKey>,
+        count: Option<u32>,
+    },
+    ById {
+        id: Expr,
+        count: u32,
+    },
+    Coalesced(u32),
+    /// Stands above the `Sort` of `SORT BY`, whose rows stay in their parts.
+    AsBeforeSort,
+}
+
+impl Distribution {
+    /// What a hint such as `REPARTITION(4, day)` asks for. Other hints are advice on speed, which is not needed.
+    pub fn of_hint(name: &str, mut keys: Vec<Expr>) -> Self {
+        let count = match keys.first().map(|first| &first.kind) {
+            Some(ExprKind::Literal(Literal::Int(count @ 1..))) => Some(count.unsigned_abs()),
+            _ => None,
+        };
+        keys.drain(..usize::from(count.is_some()));
+        for key in &mut keys {
+            if let ExprKind::Literal(Literal::String(name)) = &key.kind {
+                *key = Expr::column(name);
+            }
+        }
+        match (name.to_lowercase().as_str(), count) {
+            ("repartition", _) => Self::Hashed { keys, count },
+            ("repartition_by_range", _) => {
+                Self::InRanges { keys: keys.into_iter().map(SortKey::ascending).collect(), count }
+            }
+            ("rebalance", _) => Self::Hashed { keys, count: None },
+            ("coalesce", Some(count)) => Self::Coalesced(count),
+            _ => Self::Unchanged,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -250,6 +298,8 @@ pub enum DataFrameStep {
     DropNulls { columns: Vec<Vec<String>>, least: Option<usize> },
     /// Old and new values.
     Replace { columns: Vec<Vec<String>>, pairs: Vec<(Literal, Literal)> },
+    /// These columns, found by name and converted as for a table.
+    To(Vec<Field>),
     /// The same columns, with their rows read from a cache.
     Cached(Handle),
 }

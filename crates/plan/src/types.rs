@@ -33,6 +33,8 @@ pub enum Type {
     DayTime(Units),
     /// Months, days and microseconds together, as `make_interval` gives them.
     CalendarInterval,
+    /// A value that carries its own type, such as parsed JSON.
+    Variant,
     Array {
         element: Arc<Type>,
         contains_null: bool,
@@ -136,7 +138,11 @@ impl Type {
 
     /// Whether values can be sorted and compared.
     pub fn is_orderable(&self) -> bool {
-        !self.contains(&|part| matches!(part, Type::Map { .. } | Type::CalendarInterval))
+        !self.contains(&|part| matches!(part, Type::Map { .. } | Type::CalendarInterval | Type::Variant))
+    }
+
+    pub fn has_variant(&self) -> bool {
+        self.contains(&|part| *part == Type::Variant)
     }
 
     /// Whether this type, or one inside it, passes a test.
@@ -244,6 +250,7 @@ impl fmt::Display for Type {
             Type::TimestampNtz => f.write_str("timestamp_ntz"),
             Type::YearMonth(units) | Type::DayTime(units) => write!(f, "interval {units}"),
             Type::CalendarInterval => f.write_str("interval"),
+            Type::Variant => f.write_str("variant"),
             Type::Array { element, .. } => write!(f, "array<{element}>"),
             Type::Map { key, value, .. } => write!(f, "map<{key},{value}>"),
             Type::Struct(fields) => {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use unskew_plan::{CastMode, Semantics, Type};
 use unskew_values::cast::cast;
 use unskew_values::spelling::{Pattern, Zone, write_date, write_float, write_shifted_clock, write_short_decimal};
+use unskew_values::variant;
 
 use crate::conditions::raised;
 use crate::times::TimeOptions;
@@ -33,6 +34,18 @@ impl Notation {
     pub fn printer<'a>(&'a self, array: &'a dyn Array) -> Result<Print<'a>> {
         match (self, array.data_type()) {
             (_, DataType::Utf8View) => Ok(simple(|row, out| out.push_str(array.as_string_view().value(row)))),
+            (_, layout) if variant::is_layout(layout) => {
+                let zone = match self {
+                    Notation::Spark(times) => times.zone()?,
+                    Notation::Exact { zone } => Zone::parse(zone.as_deref().unwrap_or("UTC")).map_err(raised)?,
+                };
+                Ok(Box::new(move |row, out| {
+                    if let Some(value) = variant::at(array, row).map_err(raised)? {
+                        variant::write_json(out, &value, zone);
+                    }
+                    Ok(())
+                }))
+            }
             (Notation::Spark(times), _) => in_spark(array, times),
             (_, DataType::Float32 | DataType::Float64) => with_point(array),
             (_, DataType::Date32) => {

@@ -88,5 +88,5 @@ impl Session {
 /// All the rows of some files. As in Spark, NULL may turn up anywhere in them.
 pub fn scan_files(name: &str, files: Arc<FileTable>) -> Result<Bound> {
     let fields = files.fields().iter().map(Field::as_nullable).collect();
-    Bound::scan(name, files, fields)
+    Bound::scan_files(name, files.clone(), fields, Some(files.with_facts()))
 }

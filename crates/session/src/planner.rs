@@ -56,8 +56,10 @@ impl ExtensionPlanner for Planner {
         _: &PhysicalPlanningContext,
     ) -> PlannerResult<Option<Plan>> {
         Ok(match (inputs, node.schema().fields().last()) {
-            ([input], Some(id)) if node.as_any().is::<NumberRows>() => {
-                Some(Arc::new(NumberRowsExec::starting_at(Arc::clone(input), id.name(), 0)))
+            ([input], Some(id)) if let Some(NumberRows { parts, .. }) = node.as_any().downcast_ref() => {
+                let mut exec = NumberRowsExec::starting_at(Arc::clone(input), id.name(), 0);
+                exec.parts = parts.as_ref().map(|parts| parts.renamed(|name| input.schema().index_of(name).ok()));
+                Some(Arc::new(exec))
             }
             ([input], _)
                 if let Some(&Generate { column, is_outer, may_be_uneven, .. }) = node.as_any().downcast_ref() =>

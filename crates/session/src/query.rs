@@ -178,10 +178,11 @@ impl Query {
     /// Has the tasks write their files, which do not count yet. Gives the folder back with what describes them.
     async fn stage(&self, folder: FolderWrite) -> Result<(FolderWrite, Vec<RecordBatch>)> {
         let staged = &folder;
+        let (bound, parts) = self.bound.with_parts();
         let stage_files = |run: Arc<Run>, rows| async move {
-            run.driver.write(rows, staged).await.map_err(|error| run.failure(error))
+            run.driver.write(rows, staged, parts).await.map_err(|error| run.failure(error))
         };
-        match self.running(stage_files).await {
+        match (Self { bound, ..self.clone() }).running(stage_files).await {
             Ok(written) => Ok((folder, written)),
             Err(error) => {
                 folder.abandon().await;

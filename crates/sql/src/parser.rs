@@ -104,6 +104,11 @@ impl<'a> Parser<'a> {
         std::iter::successors(Some(count + 1), following).take_while(move |at| *at < closer).map(|at| self.ahead(at))
     }
 
+    /// The spaces and comments that follow a token ahead.
+    pub fn gap_after(&self, count: usize) -> &'a str {
+        self.text.get(self.ahead(count).end()..self.ahead(count + 1).offset).unwrap_or_default()
+    }
+
     pub fn advance(&mut self) -> Token<'a> {
         let token = self.peek();
         self.skip(1);

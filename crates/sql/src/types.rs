@@ -88,6 +88,7 @@ impl Parser<'_> {
             ("varchar", [length]) => Type::Varchar(length.unsigned_abs()),
             ("binary", []) => Type::Binary,
             ("date", []) => Type::Date,
+            ("variant", []) => Type::Variant,
             ("timestamp", []) if self.eat("WITHOUT TIME ZONE") => Type::TimestampNtz,
             ("timestamp", []) if self.eat("WITH LOCAL TIME ZONE") => Type::Timestamp,
             ("timestamp", []) => self.semantics.timestamp_type(),
@@ -109,7 +110,7 @@ impl Parser<'_> {
             "array" if !has_sizes => (ARRAY, "needs the type of its elements, as in ARRAY<INT>"),
             "map" if !has_sizes => (MAP, "needs the types of its keys and values, as in MAP<STRING, INT>"),
             "struct" if !has_sizes => (STRUCT, "needs its fields, as in STRUCT<a: INT>"),
-            "variant" | "time" | "geometry" | "geography" => (UNSUPPORTED_FEATURE, "is not supported"),
+            "time" | "geometry" | "geography" => (UNSUPPORTED_FEATURE, "is not supported"),
             _ => (UNSUPPORTED_DATATYPE, "does not exist"),
         };
         self.error(condition, start, format!("the type {} {problem}", self.text_since(start).to_uppercase()))

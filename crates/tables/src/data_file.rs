@@ -1,5 +1,6 @@
 //! One version of one file.
 
+use chrono::{DateTime, Utc};
 use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::Range;
@@ -25,12 +26,20 @@ pub struct DataFile {
     pub size: u64,
     /// The store's tag for the contents.
     pub version: Option<String>,
+    /// Known only to the process that listed it.
+    #[serde(skip)]
+    pub modified: DateTime<Utc>,
 }
 
 impl DataFile {
     /// `near` is any place in the same store.
     pub fn listed(near: &Location, found: ObjectMeta) -> Self {
-        Self { location: near.at(found.location), size: found.size, version: found.e_tag }
+        Self {
+            location: near.at(found.location),
+            size: found.size,
+            version: found.e_tag,
+            modified: found.last_modified,
+        }
     }
 
     pub async fn get(&self, stores: &Stores, options: GetOptions) -> Result<GetResult> {

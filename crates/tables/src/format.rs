@@ -5,6 +5,8 @@ use crate::text::Codec;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Parquet,
+    Orc,
+    Avro,
     Csv,
     Tsv,
     Json,
@@ -12,12 +14,14 @@ pub enum Format {
     Text,
 }
 
-pub const KNOWN: &str = ".parquet, .csv, .tsv, .json or .jsonl";
+pub const KNOWN: &str = ".parquet, .orc, .avro, .csv, .tsv, .json or .jsonl";
 
 impl Format {
     pub fn named(name: &str) -> Option<Format> {
         match name.to_ascii_lowercase().as_str() {
             "parquet" | "parq" | "pq" => Some(Format::Parquet),
+            "orc" => Some(Format::Orc),
+            "avro" => Some(Format::Avro),
             "csv" | "psv" => Some(Format::Csv),
             "tsv" | "tab" => Some(Format::Tsv),
             "json" | "jsonl" | "ndjson" => Some(Format::Json),

@@ -1,11 +1,13 @@
 //! Tables in files: finding them, reading them as Spark or as people save them, and writing results whole or not at all.
 
 mod background;
+mod blocks;
 pub mod catalog;
 mod conditions;
 mod context;
 mod data_file;
 mod encoder;
+mod file_facts;
 mod format;
 mod journal;
 mod listing;

@@ -28,8 +28,9 @@ impl Source {
         let mut options: Options =
             list.split('&').map(|option| option.split_once('=').unwrap_or((option, ""))).collect();
         let named = |name: String| {
-            Format::named(&name)
-                .ok_or_else(|| about(path, format!("`format={name}`: expected parquet, csv, tsv, json or text")))
+            Format::named(&name).ok_or_else(|| {
+                about(path, format!("`format={name}`: expected parquet, orc, avro, csv, tsv, json or text"))
+            })
         };
         let format = options.take("format").map(named).transpose()?;
         Ok(Self { paths: vec![path.to_owned()], format, schema: None, options })

@@ -1,6 +1,10 @@
 //! A set of files as a table: given columns and filters, it says which splits must be read.
 
+use crate::blocks::BlockTable;
+use crate::file_facts;
+use arrow::datatypes::SchemaBuilder;
 use std::sync::{Arc, PoisonError, RwLock};
+use unskew_plan::FileFact;
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
@@ -49,6 +53,9 @@ pub(crate) async fn open_registered(
             let is_partitioned = !listing.partitions.fields().is_empty();
             Contents::Parquet(ParquetTable::open(context, &listing.files, is_partitioned, given, &mut options).await?)
         }
+        Format::Orc | Format::Avro => {
+            Contents::Blocks(BlockTable::open(context, format, &listing.files, given, &mut options).await?)
+        }
         _ => Contents::Text(TextTable::open(context, format, &listing.files, given, &mut options).await?.into()),
     };
     options.finish()?;
@@ -61,14 +68,15 @@ fn table_columns(given: &Schema) -> Result<SchemaRef> {
 
 /// DuckDB also stores a partition column inside the files. As in Spark, the folder's value counts.
 fn stored_columns(schema: &Schema, listing: &Listing) -> Vec<FieldRef> {
-    schema.fields().iter().filter(|field| !listing.partitions.has_column(field.name())).cloned().collect()
+    let is_stored = |name: &str| !listing.partitions.has_column(name) && FileFact::of_column(name).is_none();
+    schema.fields().iter().filter(|field| is_stored(field.name())).cloned().collect()
 }
 
 fn common_format(files: &[DataFile]) -> Result<Format> {
     let mut common = None;
     for DataFile { location, .. } in files {
         let Some(format) = Format::of_file(location.as_str()) else {
-            let settle = "add ?format=parquet, csv or json to the table's path";
+            let settle = "add ?format=parquet, orc, avro, csv or json to the table's path";
             return Err(about(location, format!("the name does not end in {KNOWN}; {settle}")));
         };
         if *common.get_or_insert(format) != format {
@@ -81,6 +89,7 @@ fn common_format(files: &[DataFile]) -> Result<Format> {
 #[derive(Clone)]
 enum Contents {
     Parquet(ParquetTable),
+    Blocks(BlockTable),
     Text(Arc<TextTable>),
 }
 
@@ -88,6 +97,7 @@ impl Contents {
     fn schema(&self) -> SchemaRef {
         match self {
             Contents::Parquet(table) => table.schema(),
+            Contents::Blocks(table) => Arc::clone(&table.schema),
             Contents::Text(table) => Arc::clone(&table.schema),
         }
     }
@@ -95,6 +105,7 @@ impl Contents {
     fn decoder(&self) -> Decoder {
         match self {
             Contents::Parquet(table) => Decoder::Parquet(table.decoder()),
+            Contents::Blocks(table) => Decoder::Blocks(table.decoder.clone()),
             Contents::Text(table) => Decoder::Text(table.decoder.clone()),
         }
     }
@@ -140,6 +151,19 @@ impl FileTable {
 
     pub fn paths(&self) -> &[String] {
         &self.origin.source.paths
+    }
+
+    /// The URLs of its files.
+    pub fn files(&self) -> Result<Vec<String>> {
+        let successor = self.successor();
+        successor
+            .as_deref()
+            .unwrap_or(self)
+            .listing
+            .files
+            .iter()
+            .map(|file| Ok(file_facts::url(file)?.into()))
+            .collect()
     }
 
     /// Whether one of the table's paths is this folder, or beneath it.
@@ -218,6 +242,14 @@ impl FileTable {
         Ok(Self::new(Arc::clone(&self.origin), Arc::clone(&self.listing), contents))
     }
 
+    /// This table, with a further column for each fact about a row's file.
+    pub fn with_facts(self: &Arc<Self>) -> Arc<dyn TableProvider> {
+        let is_known = |fact: &FileFact| *fact != FileFact::RowIndex || matches!(self.contents, Contents::Parquet(_));
+        let mut schema = SchemaBuilder::from(self.schema.fields());
+        schema.extend(FileFact::ALL.into_iter().filter(is_known).map(file_facts::field));
+        Arc::new(WithFacts { table: Arc::clone(self), schema: Arc::new(schema.finish()) })
+    }
+
     /// What the folders held when they were last listed.
     pub fn sightings(&self) -> Vec<Arc<Sighting>> {
         self.successor().as_deref().unwrap_or(self).listing.sightings.clone()
@@ -239,11 +271,13 @@ impl FileTable {
         let chosen = partitions.prune(state, filters)?;
         let partition_columns = reader.schema.fields().iter().filter_map(|field| partitions.column(field.name()));
         let partition_columns = partition_columns.collect_vec();
+        let facts = reader.schema.fields().iter().filter_map(|field| FileFact::of_column(field.name())).collect_vec();
         let mut splits = Vec::new();
         for (index, parts) in chosen.iter().zip(self.parts(&chosen, &reader).await?) {
             let values = partition_columns.iter().map(|column| ScalarValue::try_from_array(column, *index));
-            let values = values.collect::<Result<Vec<_>>>()?;
             let file = &self.listing.files[*index];
+            let facts = facts.iter().filter_map(|fact| file_facts::value(*fact, file).transpose());
+            let values = values.chain(facts).collect::<Result<Vec<_>>>()?;
             splits.extend(parts.into_iter().map(|part| Split {
                 file: file.clone(),
                 part,
@@ -258,6 +292,11 @@ impl FileTable {
         match &self.contents {
             Contents::Text(table) => {
                 Ok(chosen.iter().map(|file| vec![Part::Records(table.layouts[*file].clone())]).collect())
+            }
+            Contents::Blocks(table) => {
+                let files = chosen.iter().map(|file| self.listing.files[*file].clone()).collect();
+                let blocks = table.blocks(files, &reader.stored).await?;
+                Ok(blocks.into_iter().map(|blocks| blocks.into_iter().map(Part::Block).collect()).collect())
             }
             Contents::Parquet(table) => {
                 let files = chosen.iter().map(|file| &self.listing.files[*file]).collect_vec();
@@ -285,31 +324,57 @@ impl std::fmt::Debug for FileTable {
     }
 }
 
-#[async_trait]
-impl TableProvider for FileTable {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
-    }
-
-    async fn scan(
-        &self,
-        state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        _limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let schema = match projection {
-            Some(columns) => Arc::new(self.schema.project(columns)?),
-            None => self.schema(),
-        };
-        self.successor().as_deref().unwrap_or(self).scan_columns(state, schema, filters).await
+impl FileTable {
+    fn scanned(&self) -> &Self {
+        self
     }
 }
+
+#[derive(Debug)]
+struct WithFacts {
+    table: Arc<FileTable>,
+    schema: SchemaRef,
+}
+
+impl WithFacts {
+    fn scanned(&self) -> &FileTable {
+        &self.table
+    }
+}
+
+macro_rules! provide_scans {
+    ($table:ty) => {
+        #[async_trait]
+        impl TableProvider for $table {
+            fn schema(&self) -> SchemaRef {
+                Arc::clone(&self.schema)
+            }
+
+            fn table_type(&self) -> TableType {
+                TableType::Base
+            }
+
+            fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+                Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+            }
+
+            async fn scan(
+                &self,
+                state: &dyn Session,
+                projection: Option<&Vec<usize>>,
+                filters: &[Expr],
+                _limit: Option<usize>,
+            ) -> Result<Arc<dyn ExecutionPlan>> {
+                let schema = match projection {
+                    Some(columns) => Arc::new(self.schema.project(columns)?),
+                    None => self.schema(),
+                };
+                let table = self.scanned();
+                table.successor().as_deref().unwrap_or(table).scan_columns(state, schema, filters).await
+            }
+        }
+    };
+}
+
+provide_scans!(FileTable);
+provide_scans!(WithFacts);

@@ -31,3 +31,9 @@ unskew_plan::conditions! {
 
 pub(crate) const UNNAMED_PARSE_ERROR: Condition = Condition::unnamed(Class::Parse);
 pub(crate) const UNNAMED_OVERFLOW: Condition = Condition::unnamed(Class::Arithmetic);
+
+unskew_plan::conditions! {
+    INVALID_VARIANT_CAST "22023" Runtime;
+    MALFORMED_VARIANT "22023" Runtime;
+    VARIANT_DUPLICATE_KEY "22023" Runtime;
+}

@@ -154,6 +154,7 @@ pub fn named(name: &str) -> Option<Type> {
         "string" => Type::String,
         "binary" => Type::Binary,
         "date" => Type::Date,
+        "variant" => Type::Variant,
         "timestamp" | "timestampltz" => Type::Timestamp,
         "timestampntz" => Type::TimestampNtz,
         "interval" | "calendarinterval" => Type::CalendarInterval,

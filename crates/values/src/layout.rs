@@ -11,6 +11,7 @@ use arrow::datatypes::{self, DataType, Fields, Float32Type, Float64Type, Interva
 use unskew_plan::{Decimal, Field, Result, Type, UNSUPPORTED_FEATURE, fail};
 
 use crate::json_schema::{self, Fidelity};
+use crate::variant;
 
 pub fn to_arrow(data_type: &Type) -> DataType {
     match data_type {
@@ -31,6 +32,7 @@ pub fn to_arrow(data_type: &Type) -> DataType {
         Type::YearMonth(_) => DataType::Interval(IntervalUnit::YearMonth),
         Type::DayTime(_) => DataType::Duration(TimeUnit::Microsecond),
         Type::CalendarInterval => DataType::Interval(IntervalUnit::MonthDayNano),
+        Type::Variant => variant::layout(),
         Type::Array { element, .. } => DataType::new_list(to_arrow(element), true),
         Type::Map { key, value, .. } => {
             let key = datatypes::Field::new("key", to_arrow(key), false);
@@ -111,6 +113,7 @@ pub fn from_arrow(data_type: &DataType) -> Option<Type> {
             let [key, value] = &*pair else { return None };
             Type::map(key.data_type.clone(), value.data_type.clone(), value.nullable)
         }
+        _ if variant::is_layout(data_type) => Type::Variant,
         DataType::Struct(fields) => {
             let field = |field: &datatypes::FieldRef| {
                 Some(Field::new(field.name(), from_arrow(field.data_type())?, field.is_nullable()))

@@ -8,6 +8,7 @@ mod layout;
 pub mod literals;
 pub mod spelling;
 pub mod total;
+pub mod variant;
 
 pub use cast::to_pretty_text;
 pub use layout::{arrow_field, arrow_schema, conform, field_of, fields_of, from_arrow, to_arrow};

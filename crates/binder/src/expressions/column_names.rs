@@ -54,6 +54,7 @@ impl Binder<'_> {
                 }
                 _ => format!("{}[{}]", self.spell(value, names)?, self.spell(key, names)?),
             },
+            ExprKind::Update { .. } => format!("update_fields({})", self.spell_updates(expr, names)?),
             ExprKind::Lambda { parameters, body } => {
                 let mut variables = names.variables.to_vec();
                 variables.extend(parameters.iter().map(|name| (name.clone(), Expr::from(true))));
@@ -64,6 +65,16 @@ impl Binder<'_> {
             ExprKind::Exists(_) => format!("exists({})", self.parameters_of(expr)),
             ExprKind::InSubquery { values, .. } => format!("({} IN (listquery()))", self.spell_all(values, names)?),
         })
+    }
+
+    /// Changes that follow one another are named together.
+    fn spell_updates(&self, expr: &plan::Expr, names: &Names) -> Result<String> {
+        let ExprKind::Update { value, member, .. } = &expr.kind else { return self.spell(expr, names) };
+        let change = match member {
+            Some(member) => format!("WithField({})", self.spell(member, names)?),
+            None => "dropfield()".to_owned(),
+        };
+        Ok(format!("{}, {change}", self.spell_updates(value, names)?))
     }
 
     fn bound_before(&self, expr: &plan::Expr) -> Option<Expr> {
@@ -153,6 +164,7 @@ fn is_column(value: &plan::Expr) -> bool {
     match &value.kind {
         ExprKind::Name { .. } | ExprKind::Alias { .. } => true,
         ExprKind::Cast { value, .. } => is_column(value),
+        ExprKind::Call(call) => call.name == "variant_part",
         _ => false,
     }
 }

@@ -9,6 +9,7 @@ mod names;
 mod origins;
 mod stars;
 mod subqueries;
+mod updates;
 mod windows;
 
 use unskew_functions::conditions::NON_HIGHER_ORDER_FUNCTION;
@@ -45,6 +46,10 @@ impl Binder<'_> {
             }
             ExprKind::Extract { value, key } => {
                 extraction::extract(&builder, self.expr(value, names)?, self.expr(key, names)?)
+            }
+            ExprKind::Update { value, path, member } => {
+                let member = member.as_ref().map(|member| self.expr(member, names)).transpose()?;
+                updates::update(&builder, self.expr(value, names)?, path, member)
             }
             ExprKind::Subquery(query) => self.scalar_subquery(query, &builder, names),
             ExprKind::Exists(query) => self.exists(query, names),

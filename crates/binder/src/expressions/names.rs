@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use itertools::Itertools;
 use unskew_functions::{Column, Expr, Op};
-use unskew_plan::{self as plan, PlanId, Result, fail};
+use unskew_plan::{self as plan, FileFact, PlanId, Result, fail};
 
 use super::extraction::extract;
 use crate::binder::Binder;
@@ -133,7 +133,26 @@ impl Binder<'_> {
                 return self.with_fields(value, None, parts, used);
             }
         }
+        if let Some(place) = parts.iter().position(|part| self.semantics().same_name(part, "_metadata"))
+            && self.notes.file_facts.get() > 0
+            && (place == 0 || names.input.0.iter().any(|it| it.is_qualified_by(&parts[..place], self.semantics())))
+        {
+            return self.file_metadata(parts, place + 1);
+        }
         Err(self.unresolved(parts, origin, names))
+    }
+
+    /// `_metadata`, or one member of it.
+    fn file_metadata(&self, parts: &[String], used: usize) -> Result<Resolved> {
+        let facts = &FileFact::ALL[1..self.notes.file_facts.get()];
+        let value = |fact: &FileFact| Expr::file_fact(*fact).with_nullable(false);
+        if let [member] = &parts[used..]
+            && let Some(fact) = facts.iter().find(|fact| self.semantics().same_name(fact.member(), member))
+        {
+            return Ok(Resolved { value: value(fact), attribute: None, qualifier_parts: used - 1 });
+        }
+        let members = facts.iter().flat_map(|fact| [fact.member().into(), value(fact)]);
+        self.with_fields(self.builder().call("named_struct", members)?, None, parts, used)
     }
 
     /// After the list, a name that is ambiguous there or lacks the field is looked for in the input.

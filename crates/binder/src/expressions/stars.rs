@@ -38,12 +38,23 @@ impl Expanded {
 
 impl Binder<'_> {
     pub fn expand(&self, star: &Star, names: &Names) -> Result<Vec<Expanded>> {
-        let Star { target, origin, except } = star;
-        let columns = match origin {
+        let Star { target, origin, except, pattern } = star;
+        let mut columns: Vec<Expanded> = match origin {
             Some(origin) => self.all_from(*origin, names.input)?.into_iter().map(Expanded::Column).collect(),
             None if target.is_empty() => names.input.shown().cloned().map(Expanded::Column).collect(),
             None => self.expand_target(target, names)?,
         };
+        if let Some(pattern) = pattern {
+            let flags = if self.semantics().is_case_sensitive { "" } else { "(?i)" };
+            let whole = format!("{flags}\\A(?:{pattern})\\z");
+            for column in std::mem::take(&mut columns) {
+                if self.builder().call("rlike", [column.name().into(), whole.as_str().into()])?.evaluate()?
+                    == true.into()
+                {
+                    columns.push(column);
+                }
+            }
+        }
         if except.is_empty() { Ok(columns) } else { self.without(columns, except) }
     }
 

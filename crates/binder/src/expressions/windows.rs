@@ -26,7 +26,7 @@ pub fn default_frame(window: &WindowDefinition) -> Frame {
 }
 
 impl Binder<'_> {
-    pub(super) fn window(&self, window: &plan::Window, names: &Names) -> Result<Window> {
+    pub fn window(&self, window: &plan::Window, names: &Names) -> Result<Window> {
         let definition = self.definition(window)?;
         let key = |key: &plan::Expr| {
             let value = self.expr(key, names)?;

@@ -89,12 +89,14 @@ impl Lowering<'_> {
     pub(super) fn window(&mut self, input: &Plan, functions: &[&Definition], kept: &Needed) -> Result<Lowered> {
         let mut operands = Operands::default();
         let calls: Vec<_> = functions.iter().map(|function| operands.of_call(function)).try_collect()?;
-        let input = self.plan(input, &with_reads(kept, operands.definitions.iter().map(|operand| &operand.value)))?;
+        let values = operands.definitions.iter().map(|operand| &operand.value);
+        let (input, row_id) =
+            self.numbered(input, with_reads(kept, values.clone()), values.clone().any(Expr::is_volatile))?;
         if functions.is_empty() {
             return Ok(input);
         }
         let computed = operands.definitions.iter().filter(|operand| !kept.contains(&operand.column)).collect_vec();
-        let input = self.project(input, kept, &computed)?;
+        let input = self.project(input, row_id, kept, &computed)?;
 
         let calls: Vec<_> = calls.iter().map(|call| self.call(call, input.plan.schema())).try_collect()?;
         let plan = LogicalPlanBuilder::window_plan(input.plan, calls.iter().unique().cloned())?;

@@ -4,12 +4,14 @@
 //! computed, and cannot fail. A column is named like `amount#12`, with the numbers in the order of this walk.
 
 mod aggregates;
+mod carried;
 mod generate;
 mod number_rows;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use unskew_plan::{FileFact, Parts};
 
 use datafusion_catalog::TableProvider;
 use datafusion_catalog::default_table_source::provider_as_source;
@@ -56,19 +58,30 @@ impl<'a> Lowering<'a> {
 
     #[recursive::recursive]
     fn plan(&mut self, plan: &Plan, needed: &Needed) -> Result<Lowered> {
+        let lowered = self.node(plan, needed)?;
+        self.with_missing_facts(lowered, needed)
+    }
+
+    fn node(&mut self, plan: &Plan, needed: &Needed) -> Result<Lowered> {
         match plan.node() {
             Node::OneRow => Ok(Lowered { plan: LogicalPlanBuilder::empty(true).build()?, columns: Vec::new() }),
-            Node::Scan { name, table, columns } => self.scan(name, table, columns, needed),
+            Node::Scan { name, columns, with_facts: Some(table), .. } if carried::facts(needed).next().is_some() => {
+                self.scan(name, table, &[&columns[..], &FileFact::ALL.map(Expr::file_fact)].concat(), needed)
+            }
+            Node::Scan { name, table, columns, .. } => self.scan(name, table, columns, needed),
             Node::Compute(input, definitions) => {
                 let live = live(definitions, needed);
                 let kept = without(needed, definitions);
-                let input = self.plan(input, &with_reads(&kept, live.iter().map(|it| &it.value)))?;
-                if live.is_empty() { Ok(input) } else { self.project(input, &kept, &live) }
+                let reads = with_reads(&kept, live.iter().map(|it| &it.value));
+                let (input, row_id) = self.numbered(input, reads, live.iter().any(|it| it.value.is_volatile()))?;
+                if live.is_empty() { Ok(input) } else { self.project(input, row_id, &kept, &live) }
             }
-            Node::Select(input, definitions) => self.select(input, &live(definitions, needed)),
+            Node::Select(input, definitions) => {
+                let passed = carried::definitions(input, needed);
+                self.select(input, &live(definitions, needed).into_iter().chain(&passed).collect_vec())
+            }
             Node::Filter(input, test) => {
-                let input = self.plan(input, &with_reads(needed, [test]))?;
-                let (input, row_id) = self.numbered(input, test.is_volatile())?;
+                let (input, row_id) = self.numbered(input, with_reads(needed, [test]), test.is_volatile())?;
                 let filter = df::Filter::try_new(self.expr(test, row_id.as_ref())?, Arc::new(input.plan))?;
                 Ok(Lowered { plan: LogicalPlan::Filter(filter), columns: input.columns })
             }
@@ -120,13 +133,19 @@ impl<'a> Lowering<'a> {
     }
 
     fn select(&mut self, input: &Plan, definitions: &[&Definition]) -> Result<Lowered> {
-        let input = self.plan(input, &with_reads(&Needed::new(), definitions.iter().map(|it| &it.value)))?;
-        self.project(input, &Needed::new(), definitions)
+        let reads = with_reads(&Needed::new(), definitions.iter().map(|it| &it.value));
+        let (input, row_id) = self.numbered(input, reads, definitions.iter().any(|it| it.value.is_volatile()))?;
+        self.project(input, row_id, &Needed::new(), definitions)
     }
 
     /// Those of the input's columns that are kept, and then the definitions.
-    fn project(&mut self, input: Lowered, kept: &Needed, definitions: &[&Definition]) -> Result<Lowered> {
-        let (input, row_id) = self.numbered(input, definitions.iter().any(|it| it.value.is_volatile()))?;
+    fn project(
+        &mut self,
+        input: Lowered,
+        row_id: Option<Column>,
+        kept: &Needed,
+        definitions: &[&Definition],
+    ) -> Result<Lowered> {
         let mut columns = input.columns.into_iter().filter(|column| kept.contains(column)).collect_vec();
         let mut values = columns.iter().map(|column| ident(self.name(column))).collect_vec();
         for Definition { column, value } in definitions {
@@ -141,17 +160,21 @@ impl<'a> Lowering<'a> {
         if input.columns.iter().all(|column| needed.contains(column)) {
             Ok(input)
         } else {
-            self.project(input, needed, &[])
+            self.project(input, None, needed, &[])
         }
     }
 
     /// Rows get their ids directly beneath the node that draws random numbers, and no filter or limit moves across that.
-    fn numbered(&mut self, mut input: Lowered, is_volatile: bool) -> Result<(Lowered, Option<Column>)> {
+    fn numbered(&mut self, input: &Plan, mut reads: Needed, is_volatile: bool) -> Result<(Lowered, Option<Column>)> {
         if !is_volatile {
-            return Ok((input, None));
+            return Ok((self.plan(input, &reads)?, None));
         }
+        let parts = input.parts.as_ref();
+        reads.extend(parts.and_then(Parts::column).cloned());
+        let mut input = self.plan(input, &reads)?;
         let row_id = Column::new("row_id");
-        let node = Arc::new(NumberRows::new(input.plan, self.name(&row_id))?);
+        let parts = parts.map(|parts| parts.renamed(|column| Some(self.name(column))));
+        let node = Arc::new(NumberRows::new(input.plan, self.name(&row_id), parts)?);
         input.columns.push(row_id.clone());
         Ok((Lowered { plan: LogicalPlan::Extension(Extension { node }), columns: input.columns }, Some(row_id)))
     }
@@ -169,13 +192,14 @@ impl<'a> Lowering<'a> {
         }
         let has_pairs = !matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark);
         let mut of_left = with_reads(needed, condition);
-        let of_right = if has_pairs { of_left.clone() } else { with_reads(&Needed::new(), condition) };
+        let mut of_right = if has_pairs { of_left.clone() } else { with_reads(&Needed::new(), condition) };
+        carried::choose_side(&mut of_right, left, right, has_pairs)?;
         // A subquery that is joined twice has its inner columns on both sides. The ones that are still read are the right's.
         let right = self.plan(right, &of_right)?;
         let mut right = self.only(right, &of_right)?;
         if mark.is_some() && right.columns.is_empty() {
             // DataFusion takes the mark for the right side's first column.
-            right = self.project(right, &of_right, &[&Definition::of(true.into())])?;
+            right = self.project(right, None, &of_right, &[&Definition::of(true.into())])?;
         }
         of_left.retain(|column| !right.columns.contains(column));
         let left = self.plan(left, &of_left)?;
@@ -210,15 +234,21 @@ impl<'a> Lowering<'a> {
             return Err(Error::internal("a generator has no array"));
         };
         let kept = without(needed, std::slice::from_ref(element));
-        let input = self.plan(input, &with_reads(&kept, [array]))?;
-        let rows =
-            self.project(input, &kept, &[&Definition { column: element.column.clone(), value: array.clone() }])?;
+        let (input, row_id) = self.numbered(input, with_reads(&kept, [array]), array.is_volatile())?;
+        let rows = self.project(
+            input,
+            row_id,
+            &kept,
+            &[&Definition { column: element.column.clone(), value: array.clone() }],
+        )?;
         let layout = unskew_values::to_arrow(element.value.data_type());
         let node = Generate::new(rows.plan, &self.name(&element.column), layout, *is_outer, !has_few_elements(array))?;
         Ok(Lowered { plan: LogicalPlan::Extension(Extension { node: Arc::new(node) }), ..rows })
     }
 
     fn union(&mut self, branches: &[Output], columns: &[Expr], needed: &Needed) -> Result<Lowered> {
+        let facts = carried::facts(needed).collect_vec();
+        let columns = [columns, &facts].concat();
         let wanted = columns
             .iter()
             .enumerate()
@@ -227,7 +257,7 @@ impl<'a> Lowering<'a> {
         for branch in branches {
             let definition = |(at, column): (usize, &Column)| Definition {
                 column: column.clone(),
-                value: branch.values[at].clone(),
+                value: branch.values.get(at).unwrap_or(&columns[at]).clone(),
             };
             inputs.push(
                 self.select(&branch.plan, &wanted.clone().map(definition).collect_vec().iter().collect_vec())?.plan,

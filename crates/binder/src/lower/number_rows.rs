@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
+use unskew_plan::Parts;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion_common::{DFSchema, DFSchemaRef, Result, internal_err};
@@ -13,13 +14,15 @@ use datafusion_expr::{Expr, LogicalPlan, UserDefinedLogicalNodeCore};
 pub struct NumberRows {
     input: LogicalPlan,
     name: String,
+    /// Where the job has asked for parts, they count in place of tasks.
+    pub parts: Option<Parts<String>>,
     schema: DFSchemaRef,
 }
 
 impl NumberRows {
-    pub(super) fn new(input: LogicalPlan, name: String) -> Result<Self> {
+    pub(super) fn new(input: LogicalPlan, name: String, parts: Option<Parts<String>>) -> Result<Self> {
         let row_id = DFSchema::try_from(Schema::new(vec![Field::new(&name, DataType::Int64, false)]))?;
-        Ok(Self { schema: Arc::new(input.schema().join(&row_id)?), input, name })
+        Ok(Self { schema: Arc::new(input.schema().join(&row_id)?), input, name, parts })
     }
 }
 
@@ -43,7 +46,7 @@ impl UserDefinedLogicalNodeCore for NumberRows {
     }
 
     fn expressions(&self) -> Vec<Expr> {
-        Vec::new()
+        self.parts.iter().filter_map(Parts::column).map(datafusion_expr::ident).collect()
     }
 
     fn fmt_for_explain(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -52,7 +55,7 @@ impl UserDefinedLogicalNodeCore for NumberRows {
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
         match inputs.pop() {
-            Some(input) => Self::new(input, self.name.clone()),
+            Some(input) => Self::new(input, self.name.clone(), self.parts.clone()),
             None => internal_err!("NumberRows has no input"),
         }
     }

@@ -1,5 +1,6 @@
 //! The parts of a plan that run ahead of it: which they are, and how the plan reads their results.
 
+use super::carried;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -123,7 +124,7 @@ impl Lowering<'_> {
         }
         self.steps_read.push(shared.id);
         let wanted = shared.rows.values.iter().filter(|value| value.as_column().is_some_and(|it| needed.contains(it)));
-        let wanted = wanted.unique().cloned().collect_vec();
+        let wanted = wanted.cloned().chain(carried::values(&shared.rows.plan, needed)).unique().collect_vec();
         let nothing = || Demand::Table(Output { plan: shared.rows.plan.clone(), values: Vec::new() });
         if let Demand::Table(rows) = self.demands.entry(shared.id).or_insert_with(nothing) {
             rows.values = rows.values.iter().chain(&wanted).unique().cloned().collect();

@@ -1,5 +1,7 @@
 //! The steps of a DataFrame that SQL has no clause for.
 
+use crate::conditions::NULLABLE_COLUMN_OR_FIELD;
+use crate::scope::Sight;
 use itertools::Itertools;
 use unskew_functions::Expr;
 use unskew_plan::relation::DataFrameStep;
@@ -28,7 +30,8 @@ impl Binder<'_> {
             DataFrameStep::FillNulls { columns, values } => self.fill_nulls(rows, columns, values),
             DataFrameStep::DropNulls { columns, least } => self.drop_nulls(rows, columns, *least),
             DataFrameStep::Replace { columns, pairs } => self.replace(rows, columns, pairs),
-            DataFrameStep::Cached(cache) => self.cached(&rows.scope, cache),
+            DataFrameStep::Cached(cache) => self.cached(&rows, cache),
+            DataFrameStep::To(columns) => self.reconcile(rows, columns),
         }
     }
 
@@ -103,8 +106,32 @@ impl Binder<'_> {
         Ok(Rows { plan: Plan::from(Node::Window(rows.plan, vec![number])).filter(vec![is_first]), scope: rows.scope })
     }
 
-    fn cached(&self, scope: &Scope, cache: &Handle) -> Result<Rows> {
-        let stored = self.bound(cache)?;
+    fn reconcile(&self, rows: Rows, wanted: &[plan::Field]) -> Result<Rows> {
+        let mut definitions = Vec::new();
+        let mut shown = Vec::new();
+        for field in wanted {
+            let name = std::slice::from_ref(&field.name);
+            let found =
+                rows.scope.find(name, Sight::Shown, self.semantics()).map(|found| found.only(name)).transpose()?;
+            let value = match found {
+                Some(column) if column.value.nullable() && !field.nullable => {
+                    return fail!(NULLABLE_COLUMN_OR_FIELD, "`{}` may be NULL, and the schema says not", field.name);
+                }
+                Some(column) => self.builder().assign(column.value.clone(), field, true)?,
+                None if field.nullable => Expr::null(&field.data_type.without_lengths())?,
+                None => return Err(rows.scope.unresolved(name)),
+            };
+            let definition = Definition::new(&field.name, value);
+            let metadata = field.metadata.clone().or_else(|| found?.metadata.clone());
+            shown.push(Attribute { metadata, ..Attribute::of(&definition) });
+            definitions.push(definition);
+        }
+        Ok(Rows { scope: rows.scope.replaced_by(shown), plan: rows.plan.compute(definitions) })
+    }
+
+    fn cached(&self, Rows { plan, scope }: &Rows, cache: &Handle) -> Result<Rows> {
+        let mut stored = self.bound(cache)?;
+        stored.plan.parts = plan.parts.as_ref().map(|parts| parts.renamed(|_| None));
         // Files make every column nullable.
         let restored =
             |(stored, own): (Expr, Expr)| stored.converted(own.data_type().clone()).with_nullable(own.nullable());

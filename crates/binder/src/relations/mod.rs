@@ -7,6 +7,7 @@ mod grouping;
 mod groups;
 mod joins;
 mod missing_values;
+mod parts;
 mod pipes;
 mod pivot;
 mod preparation;
@@ -35,6 +36,9 @@ impl Binder<'_> {
     pub fn relation(&self, relation: &Relation) -> Result<Rows> {
         let rows = self.deeper().relation_kind(relation).map_err(|error| error.at(&relation.position))?;
         self.note_origin(relation, &rows.scope);
+        if self.outer.is_none() {
+            self.notes.file_facts.set(rows.plan.traits.file_facts);
+        }
         Ok(rows)
     }
 

@@ -3,6 +3,7 @@
 //! `INTERSECT` is a semi join and `EXCEPT` an anti join. With `ALL`, equal rows are first numbered, so that the third `x`
 //! on the left meets only the third on the right. That also spreads a hot row over the join's tasks.
 
+use crate::conditions::SET_OPERATION_ON_VARIANT_TYPE;
 use datafusion_common::JoinType;
 use itertools::Itertools;
 use unskew_functions::coercion::wider;
@@ -89,6 +90,10 @@ impl Binder<'_> {
 
     pub(super) fn as_keys(&self, scope: &Scope) -> Result<Vec<Expr>> {
         let key = |column: &Attribute| {
+            if column.data_type().has_variant() {
+                let name = &column.name;
+                return fail!(SET_OPERATION_ON_VARIANT_TYPE, "`{name}` holds variants, which cannot be compared");
+            }
             if column.data_type().contains(&|part| matches!(part, Type::Map { .. })) {
                 return fail!(
                     SET_OPERATION_ON_MAP_TYPE,

@@ -122,7 +122,14 @@ impl Binder<'_> {
         let id = Field::new("id", Type::BigInt, false);
         let schema = Arc::new(Schema::new(vec![arrow_field(&id)]));
         let series = GenSeriesArgs::Int64Args { start, end, step, include_end: false, name: "range" };
-        Ok(Bound::scan("range", Arc::new(GenerateSeriesTable::new(schema, series)), vec![id])?.0)
+        let Rows { plan, scope } =
+            Bound::scan("range", Arc::new(GenerateSeriesTable::new(schema, series)), vec![id])?.0;
+        let count = numbers.get(3).and_then(|count| u32::try_from(*count).ok()).filter(|count| *count > 0);
+        let Some((count, distance)) = count.zip(end.checked_sub(start)) else { return Ok(Rows { plan, scope }) };
+        let builder = self.builder();
+        let place = builder.call("div", [builder.call("-", [scope.values().remove(0), start.into()])?, step.into()])?;
+        let places = distance.saturating_mul(step.signum()).max(0).cast_unsigned().div_ceil(step.unsigned_abs());
+        Ok(Rows { plan: self.sliced(plan, place, places.cast_signed(), count)?, scope })
     }
 
     fn range_argument(&self, argument: &plan::Argument) -> Result<i64> {

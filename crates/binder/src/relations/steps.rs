@@ -31,10 +31,7 @@ impl Binder<'_> {
             Step::Limit(count) => rows.plan.limit(0, Some(self.row_count(count, "LIMIT")?)),
             Step::Offset(count) => rows.plan.limit(self.row_count(count, "OFFSET")?, None),
             Step::Sample(sample) => self.sample(rows.plan, sample)?,
-            Step::Distribute(keys) => {
-                keys.iter().try_for_each(|key| self.plain(key, Clause::Other, &names.with_dropped()).map(drop))?;
-                rows.plan
-            }
+            Step::Distribute(asked) => self.distribute(rows.plan, asked, &names.with_dropped())?,
             Step::Distinct => return self.distinct(rows),
             Step::Alias { name, columns } => return alias(rows, Some(input), name, columns),
             Step::LateralView(view) => return self.lateral_view(rows, view),

@@ -1,5 +1,6 @@
 //! Questions about a DataFrame that run nothing.
 
+use std::collections::BTreeSet;
 use unskew_plan::{Field, PlanId, Result, SPARK_VERSION, fail};
 use unskew_session::on_large_stack;
 
@@ -46,8 +47,15 @@ pub async fn analyze(request: &Request, question: &Analyze) -> Result<Reply> {
         }
         Analyze::Persist(asked) => {
             let id = id(&asked.relation)?;
-            if !caches.holds(id) {
-                caches.persist(id, request.query(given(&asked.relation)?).await?);
+            if caches.level(id).is_none() {
+                let usual = proto::StorageLevel {
+                    use_disk: true,
+                    use_memory: true,
+                    deserialized: true,
+                    replication: 1,
+                    use_off_heap: false,
+                };
+                caches.persist(id, request.query(given(&asked.relation)?).await?, asked.storage_level.unwrap_or(usual));
             }
             Reply::Persist(reply::Persist {})
         }
@@ -56,11 +64,18 @@ pub async fn analyze(request: &Request, question: &Analyze) -> Result<Reply> {
             Reply::Unpersist(reply::Unpersist {})
         }
         Analyze::GetStorageLevel(asked) => {
-            let use_disk = caches.holds(id(&asked.relation)?);
-            let storage_level = Some(proto::StorageLevel { use_disk, replication: 1, ..Default::default() });
+            let none = proto::StorageLevel { replication: 1, ..Default::default() };
+            let storage_level = Some(caches.level(id(&asked.relation)?).unwrap_or(none));
             Reply::GetStorageLevel(reply::GetStorageLevel { storage_level })
         }
-        Analyze::InputFiles(_) => return unsupported("inputFiles"),
+        Analyze::InputFiles(asked) => {
+            let relation = request.translate(root(&asked.plan)?, Translator::relation_without_caches).await?;
+            let mut files = BTreeSet::new();
+            for table in request.bind(&relation).await?.tables() {
+                files.extend(table.files()?);
+            }
+            Reply::InputFiles(reply::InputFiles { files: files.into_iter().collect() })
+        }
         Analyze::SameSemantics(_) | Analyze::SemanticHash(_) => return unsupported("sameSemantics and semanticHash"),
     })
 }

@@ -2,11 +2,13 @@
 
 mod analyze;
 mod catalog;
+mod observations;
 mod results;
 mod show;
 mod sql;
 mod tables;
 mod write;
+mod write_to;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -29,10 +31,16 @@ use crate::translate::plan_id;
 
 pub async fn execute(request: &Request, plan: &proto::Plan, results: &Results) -> Result<()> {
     match given(&plan.op_type)? {
-        OpType::Root(relation) => rows(request, relation, results).await,
-        OpType::Command(message) => command(request, given(&message.command_type)?, results).await,
-        OpType::CompressedOperation(_) => unsupported("compressed plans"),
+        OpType::Root(relation) => rows(request, relation, results).await?,
+        OpType::Command(message) => match given(&message.command_type)? {
+            lazy @ (CommandType::CreateDataframeView(_) | CommandType::SqlCommand(_)) => {
+                return command(request, lazy, results).await;
+            }
+            action => command(request, action, results).await?,
+        },
+        OpType::CompressedOperation(_) => return unsupported("compressed plans"),
     }
+    observations::send(request, results).await
 }
 
 async fn rows(request: &Request, relation: &proto::Relation, results: &Results) -> Result<()> {
@@ -40,6 +48,10 @@ async fn rows(request: &Request, relation: &proto::Relation, results: &Results) 
         RelType::ShowString(message) => {
             let text = StringViewArray::from(vec![show::table(request, message).await?]);
             return results.send_columns(vec![("show_string", Arc::new(text))]).await;
+        }
+        RelType::HtmlString(message) => {
+            let text = StringViewArray::from(vec![show::html(request, message).await?]);
+            return results.send_columns(vec![("html_string", Arc::new(text))]).await;
         }
         RelType::Tail(message) => return tail(request, message, results).await,
         RelType::Catalog(message) => {
@@ -91,7 +103,7 @@ async fn command(request: &Request, command: &CommandType, results: &Results) ->
             request.session.checkpoints.lock().remove(&given(&message.relation)?.relation_id);
             Ok(())
         }
-        CommandType::WriteOperationV2(_) => unsupported("writeTo; use write.saveAsTable or write.insertInto"),
+        CommandType::WriteOperationV2(message) => write_to::write(request, message).await,
         CommandType::MergeIntoTableCommand(_) => unsupported("mergeInto"),
         CommandType::RegisterFunction(_)
         | CommandType::RegisterTableFunction(_)

@@ -37,6 +37,10 @@ impl Results {
         self.outbox.reply(reply).await;
     }
 
+    pub async fn send_metrics(&self, observed_metrics: Vec<proto::execute_plan_response::ObservedMetrics>) {
+        self.outbox.send(proto::ExecutePlanResponse { observed_metrics, ..Default::default() }).await;
+    }
+
     pub async fn send_columns(&self, columns: Columns) -> Result<()> {
         if columns.is_empty() {
             return self.send(&[], stream::empty()).await;

@@ -10,9 +10,36 @@ use crate::proto;
 use crate::request::Request;
 use crate::translate::Translator;
 
+/// The first rows, as text.
+struct Cells {
+    names: Vec<String>,
+    rows: Vec<Vec<String>>,
+    /// Empty unless there are more rows.
+    remark: String,
+}
+
 pub async fn table(request: &Request, message: &proto::ShowString) -> Result<String> {
-    let wanted = message.num_rows.clamp(0, i32::MAX - 1);
-    let relation = request.translate(given(&message.input)?, Translator::relation).await?;
+    let Cells { names, rows, remark } =
+        cells(request, given(&message.input)?, message.num_rows, message.truncate).await?;
+    Ok(if message.vertical { records(&names, &rows) } else { grid(&names, &rows, message.truncate > 0) } + &remark)
+}
+
+/// For a notebook.
+pub async fn html(request: &Request, message: &proto::HtmlString) -> Result<String> {
+    let Cells { names, rows, remark } =
+        cells(request, given(&message.input)?, message.num_rows, message.truncate).await?;
+    let line = |tag: &str, cells: &[String]| {
+        let cells = cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", quick_xml::escape::escape(cell)));
+        format!("<tr>{}</tr>\n", cells.format(""))
+    };
+    let body = rows.iter().map(|row| line("td", row)).join("");
+    let end = if remark.is_empty() { "" } else { "\n" };
+    Ok(format!("<table border='1'>\n{}{body}</table>\n{remark}{end}", line("th", &names)))
+}
+
+async fn cells(request: &Request, input: &proto::Relation, wanted: i32, truncate: i32) -> Result<Cells> {
+    let wanted = wanted.clamp(0, i32::MAX - 1);
+    let relation = request.translate(input, Translator::relation).await?;
     // One more row tells whether there are more.
     let query = request.bind(&relation.then(Step::Limit(Expr::literal(wanted + 1)))).await?;
     let fields = query.fields();
@@ -22,7 +49,7 @@ pub async fn table(request: &Request, message: &proto::ShowString) -> Result<Str
         let text = |(column, field): (_, &unskew_plan::Field)| to_pretty_text(column, &field.data_type, &semantics);
         let columns = batch.columns().iter().zip(&fields).map(text).collect::<Result<Vec<_>>>()?;
         for row in 0..batch.num_rows() {
-            rows.push(columns.iter().map(|column| cut(escaped(column.value(row)), message.truncate)).collect());
+            rows.push(columns.iter().map(|column| cut(escaped(column.value(row)), truncate)).collect());
         }
     }
     request.record(query.profile()).await;
@@ -30,11 +57,9 @@ pub async fn table(request: &Request, message: &proto::ShowString) -> Result<Str
     let has_more = rows.len() > wanted as usize;
     rows.truncate(wanted as usize);
     let names = fields.iter().map(|field| escaped(&field.name)).collect_vec();
-    let mut text = if message.vertical { records(&names, &rows) } else { grid(&names, &rows, message.truncate > 0) };
-    if has_more {
-        text += &format!("only showing top {wanted} row{}", if wanted == 1 { "" } else { "s" });
-    }
-    Ok(text)
+    let plural = if wanted == 1 { "" } else { "s" };
+    let remark = if has_more { format!("only showing top {wanted} row{plural}") } else { String::new() };
+    Ok(Cells { names, rows, remark })
 }
 
 fn escaped(text: &str) -> String {

@@ -100,7 +100,7 @@ fn check_layout(table: &TableInfo, asked: &TableLayout) -> Result<()> {
 }
 
 /// A session for one write to a table that exists. Its options must be the table's, or have a setting that says the same.
-fn with_options(request: &Request, table: &TableInfo, options: &Properties) -> Result<unskew_session::Session> {
+pub fn with_options(request: &Request, table: &TableInfo, options: &Properties) -> Result<unskew_session::Session> {
     let mut engine = request.engine.clone();
     let is_parquet = table.format.as_deref() == Some("parquet");
     for (name, value) in options {

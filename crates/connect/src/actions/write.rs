@@ -1,21 +1,22 @@
 //! `df.write`.
 
+use crate::translate::Translator;
+use unskew_plan::Expr;
+use unskew_plan::relation::Step;
 use unskew_plan::{Result, fail};
 use unskew_session::parse_name;
 use unskew_tables::{Destination, Manner, Options, SaveMode};
 
 use super::tables::{insert_into, save_as_table};
 use crate::conditions::{INVALID, PATH_ALREADY_EXISTS, given, known, unsupported};
+use crate::proto::WriteOperation;
 use crate::proto::write_operation::save_table::TableSaveMethod;
 use crate::proto::write_operation::{SaveMode as Mode, SaveType};
-use crate::proto::{self, WriteOperation, relation::RelType};
 use crate::request::Request;
 use crate::translate::file_format;
 
 pub async fn write(request: &Request, message: &WriteOperation) -> Result<()> {
-    if message.bucket_by.is_some() || !message.sort_column_names.is_empty() || !message.clustering_columns.is_empty() {
-        return unsupported("bucketBy, sortBy and clusterBy");
-    }
+    check_buckets(request, message).await?;
     if message.with_schema_evolution {
         return unsupported("withSchemaEvolution");
     }
@@ -32,6 +33,25 @@ pub async fn write(request: &Request, message: &WriteOperation) -> Result<()> {
             }
         }
     }
+}
+
+/// Buckets and clusters spare Spark a shuffle or a scan, and change no row. A hot key would fill one bucket, so none are made.
+async fn check_buckets(request: &Request, message: &WriteOperation) -> Result<()> {
+    let buckets = message.bucket_by.as_ref().map_or(&[][..], |buckets| &buckets.bucket_column_names);
+    if !buckets.is_empty() && !matches!(message.save_type, Some(SaveType::Table(_))) {
+        return fail!(INVALID, "bucketBy needs saveAsTable");
+    }
+    if buckets.is_empty() && !message.sort_column_names.is_empty() {
+        return fail!(INVALID, "sortBy needs bucketBy");
+    }
+    let columns: Vec<_> =
+        buckets.iter().chain(&message.sort_column_names).chain(&message.clustering_columns).map(Expr::column).collect();
+    if !columns.is_empty() {
+        let rows = request.translate(given(&message.input)?, Translator::relation).await?;
+        request.observations.lock().clear();
+        request.bind(&rows.then(Step::Project(columns))).await?;
+    }
+    Ok(())
 }
 
 async fn save(request: &Request, message: &WriteOperation, path: Option<&String>, mode: Mode) -> Result<()> {
@@ -55,7 +75,6 @@ async fn save(request: &Request, message: &WriteOperation, path: Option<&String>
         partition_by: message.partitioning_columns.clone(),
         format: Some(format),
         options,
-        is_one_file: is_one_partition(input),
         inputs: request.session.caches.sightings(&query),
         ..Destination::default()
     };
@@ -67,31 +86,4 @@ async fn save(request: &Request, message: &WriteOperation, path: Option<&String>
     request.session.caches.outdate(|table| table.lies_within(&path)).await;
     request.record(query.profile()).await;
     Ok(())
-}
-
-/// Whether the job asked for one file, with `coalesce(1)` or `repartition(1)`, and no later step would undo that.
-fn is_one_partition(relation: &proto::Relation) -> bool {
-    let input = match &relation.rel_type {
-        Some(RelType::Repartition(step)) => return step.num_partitions == 1,
-        Some(RelType::RepartitionByExpression(step)) => return step.num_partitions == Some(1),
-        Some(RelType::Range(range)) => return range.num_partitions == Some(1),
-        Some(RelType::Project(step)) => &step.input,
-        Some(RelType::WithColumns(step)) => &step.input,
-        Some(RelType::WithColumnsRenamed(step)) => &step.input,
-        Some(RelType::ToDf(step)) => &step.input,
-        Some(RelType::Drop(step)) => &step.input,
-        Some(RelType::SubqueryAlias(step)) => &step.input,
-        Some(RelType::Filter(step)) => &step.input,
-        Some(RelType::Sort(step)) => &step.input,
-        Some(RelType::Limit(step)) => &step.input,
-        Some(RelType::Offset(step)) => &step.input,
-        Some(RelType::Sample(step)) => &step.input,
-        Some(RelType::FillNa(step)) => &step.input,
-        Some(RelType::DropNa(step)) => &step.input,
-        Some(RelType::Replace(step)) => &step.input,
-        Some(RelType::Hint(step)) => &step.input,
-        Some(RelType::WithRelations(step)) => &step.root,
-        _ => return false,
-    };
-    input.as_deref().is_some_and(is_one_partition)
 }

@@ -1,6 +1,7 @@
 //! Columns.
 
 use unskew_plan::{Argument, Call, CastMode, Expr, ExprKind, Result, Star, fail};
+use unskew_plan::{SortKey, Window, WindowDefinition};
 use unskew_session::{parse_expression, parse_name, parse_type};
 
 use super::names::name_parts;
@@ -13,7 +14,7 @@ use crate::proto::{Expression, SubqueryExpression};
 use crate::types;
 
 impl Translator {
-    pub(super) fn expression(&mut self, message: &Expression) -> Result<Expr> {
+    pub fn expression(&mut self, message: &Expression) -> Result<Expr> {
         let position = message.common.as_ref().and_then(|common| position(&common.origin));
         let kind = given(&message.expr_type)?;
         let expr = self.nested(|translator| translator.unplaced(kind)).map_err(|error| error.at(&position))?;
@@ -37,7 +38,7 @@ impl Translator {
             }
             ExprType::Window(window) => return self.window(window),
             ExprType::UnresolvedAttribute(column) if column.is_metadata_column() => {
-                return unsupported("metadata columns");
+                ExprKind::Name { parts: name_parts(&column.unparsed_identifier)?, origin: None }
             }
             ExprType::UnresolvedAttribute(column) => {
                 self.outline.note(&column.unparsed_identifier);
@@ -47,6 +48,9 @@ impl Translator {
             ExprType::Alias(alias) => self.aliased(alias)?,
             ExprType::UnresolvedFunction(call) if call.is_user_defined_function => {
                 return unsupported("user-defined functions");
+            }
+            ExprType::UnresolvedFunction(call) if call.function_name == "distributed_sequence_id" => {
+                return Ok(sequence_id());
             }
             ExprType::UnresolvedFunction(call) => {
                 let plain = self.call(&call.function_name, &call.arguments)?;
@@ -71,12 +75,22 @@ impl Translator {
             ExprType::SubqueryExpression(subquery) => self.subquery(subquery)?,
             ExprType::SortOrder(_) => return fail!(INVALID, "asc() and desc() belong in orderBy"),
             ExprType::NamedArgumentExpression(_) => return fail!(INVALID, "a named argument belongs in a call"),
-            ExprType::UnresolvedRegex(_) => return unsupported("colRegex"),
-            ExprType::UpdateFields(_) => return unsupported("withField and dropFields"),
+            ExprType::UnresolvedRegex(columns) => matching(&columns.col_name)?,
+            ExprType::UpdateFields(update) => ExprKind::Update {
+                value: Box::new(self.operand(&update.struct_expression)?),
+                path: name_parts(&update.field_name)?,
+                member: update
+                    .value_expression
+                    .as_ref()
+                    .map(|value| self.expression(value).map(Box::new))
+                    .transpose()?,
+            },
             ExprType::CommonInlineUserDefinedFunction(_) => return unsupported("Python UDFs"),
             ExprType::TypedAggregateExpression(_) => return unsupported("Scala's typed aggregates"),
             ExprType::MergeAction(_) => return unsupported("mergeInto"),
-            ExprType::DirectShufflePartitionId(_) => return unsupported("repartitionById"),
+            ExprType::DirectShufflePartitionId(_) => {
+                return fail!(INVALID, "a partition's id belongs in repartitionById");
+            }
             ExprType::Extension(_) => return unsupported("extensions of Spark Connect"),
         };
         Ok(kind.into())
@@ -138,5 +152,23 @@ fn star(message: &wire::UnresolvedStar) -> Result<Star> {
         Some(Some(target)) => name_parts(target)?,
         Some(None) => return fail!(INVALID, "the target {} of a star must end in .*", message.unparsed_target()),
     };
-    Ok(Star { target, origin: message.plan_id, except: Vec::new() })
+    Ok(Star { target, origin: message.plan_id, ..Star::default() })
+}
+
+/// Only what stands in backticks, perhaps after a table's name, is a pattern.
+fn matching(name: &str) -> Result<ExprKind> {
+    let (target, pattern) = match name.strip_suffix('`').and_then(|name| name.split_once('`')) {
+        Some(("", pattern)) => (Vec::new(), pattern),
+        Some((table, pattern)) if let Some(table) = table.strip_suffix('.') => (name_parts(table)?, pattern),
+        _ => return Ok(ExprKind::Name { parts: name_parts(name)?, origin: None }),
+    };
+    Ok(ExprKind::Star(Star { target, pattern: Some(pattern.to_owned()), ..Star::default() }))
+}
+
+/// The rows' places from 0, for `zipWithIndex`.
+fn sequence_id() -> Expr {
+    let order_by = vec![SortKey::ascending(Expr::call("monotonically_increasing_id", []))];
+    let over = Some(Window::Defined(WindowDefinition { order_by, ..WindowDefinition::default() }));
+    let number = ExprKind::Call(Box::new(Call { name: "row_number".to_owned(), over, ..Call::default() }));
+    Expr::call("-", [number.into(), Expr::literal(1i64)])
 }

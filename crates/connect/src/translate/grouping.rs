@@ -50,7 +50,7 @@ impl Translator {
     }
 
     /// In ascending order.
-    fn distinct_values(&self, input: &Relation, column: &Expr) -> Result<Vec<Expr>> {
+    pub(super) fn distinct_values(&self, input: &Relation, column: &Expr) -> Result<Vec<Expr>> {
         let setting = self.engine.settings().get(MAX_VALUES);
         let most = setting.and_then(|most| most.trim().parse().ok()).unwrap_or(DEFAULT_MAX_VALUES).max(0);
         let distinct = input

@@ -8,14 +8,19 @@ mod combine;
 mod expression;
 mod grouping;
 mod literal;
+mod local;
 mod names;
+mod parts;
+mod reshaping;
 mod sampling;
 mod sources;
+mod statistics;
 mod steps;
 mod window;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use unskew_plan::relation::Distribution;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -24,6 +29,7 @@ use unskew_core::variables::Author;
 use unskew_plan::relation::{DataFrameStep, Step};
 use unskew_plan::{CallSite, PlanId, Position, Relation, Result, Semantics, fail};
 
+pub use self::literal::constant_at;
 pub use self::sources::{SqlCommand, file_format};
 use crate::conditions::{INVALID, OPERATION_CANCELED, given, unsupported};
 use crate::proto::{self, origin::Function, relation::RelType};
@@ -59,7 +65,16 @@ pub struct Translator {
 pub struct Outline {
     /// The DataFrames on which the user may have called the action.
     pub outermost: Vec<PlanId>,
+    pub observations: Vec<Observation>,
     shape: DefaultHasher,
+}
+
+/// What `observe` asks for.
+pub struct Observation {
+    pub name: String,
+    pub id: Option<PlanId>,
+    /// One row.
+    pub metrics: Relation,
 }
 
 impl Outline {
@@ -112,7 +127,7 @@ impl Translator {
         }
         // A message that adds no step, such as a hint, is still a DataFrame of its own.
         if relation.id.is_some() {
-            relation = relation.then(Step::Distribute(Vec::new()));
+            relation = relation.then(Step::Distribute(Distribution::Unchanged));
         }
         let position = message.common.as_ref().and_then(|common| position(&common.origin));
         Ok(Relation { id, position: position.or(relation.position), kind: relation.kind })
@@ -136,6 +151,8 @@ impl Translator {
             RelType::WithRelations(with) if sources::is_sql(with) => self.source(message),
             RelType::WithRelations(with) => self.with_references(with),
             RelType::LocalRelation(rows) => self.local_rows(rows),
+            RelType::CachedLocalRelation(rows) => self.uploaded_rows(rows),
+            RelType::ChunkedCachedLocalRelation(rows) => self.uploaded_chunks(rows),
             RelType::CachedRemoteRelation(checkpoint) => self.checkpoint(checkpoint),
             RelType::Range(range) => Ok(sources::range(range)),
             RelType::UnresolvedTableValuedFunction(call) => self.table_function(call),
@@ -161,34 +178,32 @@ impl Translator {
             RelType::Join(step) => self.join(step),
             RelType::LateralJoin(step) => self.lateral_join(step),
             RelType::SetOp(step) => self.set_operation(step),
-            // Tasks are cut from measurements, so these move no row.
-            RelType::Hint(step) => self.input(&step.input),
-            RelType::Repartition(step) => self.distribute(&step.input, Some(step.num_partitions), &[]),
-            RelType::RepartitionByExpression(step) => {
-                self.distribute(&step.input, step.num_partitions, &step.partition_exprs)
+            RelType::Hint(step) => self.hint(step),
+            RelType::Repartition(step) => self.repartition(step),
+            RelType::RepartitionByExpression(step) => self.repartition_by(step),
+            RelType::ToSchema(step) => self.reconcile(step),
+            RelType::Transpose(step) => self.transpose(step),
+            RelType::Crosstab(step) => self.crosstab(step),
+            RelType::Parse(step) => self.parse_records(step),
+            RelType::CollectMetrics(step) => self.observe(step, plan_id(message)),
+            RelType::Summary(step) => self.summary(step),
+            RelType::Describe(step) => self.describe(step),
+            RelType::Cov(step) => self.statistic_of_pair(&step.input, "covar_samp", [&step.col1, &step.col2], 0.0),
+            RelType::Corr(step) if step.method.as_deref().is_some_and(|method| method != "pearson") => {
+                unsupported("another correlation than Pearson's")
             }
+            RelType::Corr(step) => self.statistic_of_pair(&step.input, "corr", [&step.col1, &step.col2], f64::NAN),
+            RelType::ApproxQuantile(step) => self.quantiles(step),
+            RelType::FreqItems(step) => self.frequent_items(step),
+            RelType::SampleBy(step) => self.sample_by(step),
 
-            RelType::ShowString(_) | RelType::Tail(_) => unsupported("show and tail within another DataFrame"),
-            RelType::HtmlString(_) => unsupported("spark.sql.repl.eagerEval.enabled"),
-            RelType::ToSchema(_) => unsupported("DataFrame.to"),
-            RelType::Transpose(_) => unsupported("transpose"),
-            RelType::CollectMetrics(_) => unsupported("observe"),
-            RelType::Parse(_) => unsupported("reading CSV, JSON or XML from a DataFrame"),
+            RelType::ShowString(_) | RelType::HtmlString(_) | RelType::Tail(_) => {
+                unsupported("show and tail within another DataFrame")
+            }
             RelType::AsOfJoin(_) => unsupported("as-of joins"),
             RelType::NearestByJoin(_) => unsupported("nearestByJoin"),
             RelType::Zip(_) => unsupported("zip"),
             RelType::RelationChanges(_) => unsupported("reading a table's changes"),
-            RelType::Summary(_) => unsupported("summary"),
-            RelType::Describe(_) => unsupported("describe"),
-            RelType::Crosstab(_) => unsupported("crosstab"),
-            RelType::Cov(_) => unsupported("stat.cov; use the function covar_samp"),
-            RelType::Corr(_) => unsupported("stat.corr; use the function corr"),
-            RelType::ApproxQuantile(_) => unsupported("approxQuantile; use the function percentile_approx"),
-            RelType::FreqItems(_) => unsupported("freqItems"),
-            RelType::SampleBy(_) => unsupported("sampleBy"),
-            RelType::CachedLocalRelation(_) | RelType::ChunkedCachedLocalRelation(_) => {
-                unsupported("createDataFrame above 100 MiB")
-            }
             RelType::MapPartitions(_)
             | RelType::GroupMap(_)
             | RelType::CoGroupMap(_)
@@ -230,6 +245,11 @@ impl Translator {
         let text: Arc<str> = self.engine.substitute(written, Author::Client)?.into();
         self.texts.lock().push(Arc::clone(&text));
         Ok(text)
+    }
+
+    /// For a step whose plan depends on its input's columns. Reading the result in its place binds nothing twice.
+    fn bind(&self, relation: &Relation) -> Result<unskew_session::Bound> {
+        self.wait(self.engine.bind(relation))
     }
 
     fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -19,6 +19,10 @@ pub fn name_parts(name: &str) -> Result<Vec<String>> {
     fail!(INVALID_ATTRIBUTE_NAME_SYNTAX, "the name {name} has an empty part, or backticks round less than a whole part")
 }
 
+pub fn column(name: &str) -> Result<unskew_plan::Expr> {
+    Ok(unskew_plan::ExprKind::Name { parts: name_parts(name)?, origin: None }.into())
+}
+
 fn first_part(text: &str) -> Option<(String, &str)> {
     let Some(mut rest) = text.strip_prefix('`') else {
         let (part, after) = text.split_at(text.find(['.', '`']).unwrap_or(text.len()));

@@ -1,5 +1,6 @@
-//! `sample` and `randomSplit`.
+//! `sample`, `sampleBy` and `randomSplit`.
 
+use crate::conditions::given;
 use unskew_plan::relation::{DataFrameStep, Sample, Step};
 use unskew_plan::{
     Call, Class, Condition, Expr, ExprKind, Relation, Result, SortKey, Type, Window, WindowDefinition, fail,
@@ -29,6 +30,26 @@ impl Translator {
         }
         let is_split = message.deterministic_order && !sample.with_replacement;
         Ok(if is_split { split(input, sample) } else { input.then(Step::Sample(sample)) })
+    }
+
+    pub(super) fn sample_by(&mut self, message: &proto::StatSampleBy) -> Result<Relation> {
+        let stratum = self.expression(given(&message.col)?)?;
+        let mut choices = Vec::new();
+        for share in &message.fractions {
+            if !(0.0..=1.0).contains(&share.fraction) {
+                return fail!(
+                    Condition::unnamed(Class::IllegalArgument),
+                    "a stratum's fraction is from 0 to 1, not {}",
+                    share.fraction
+                );
+            }
+            choices.push(Expr::call("<=>", [stratum.clone(), self.constant(given(&share.stratum)?)?]));
+            choices.push(Expr::literal(share.fraction));
+        }
+        choices.extend([Expr::literal(true), Expr::literal(0.0)]);
+        let is_drawn =
+            Expr::call("<", [Expr::call("rand", message.seed.map(Expr::literal)), Expr::call("when", choices)]);
+        Ok(self.input(&message.input)?.then(Step::Filter(is_drawn)))
     }
 }
 

@@ -1,13 +1,12 @@
-//! The steps without an input: tables, files, SQL, ranges and the client's own rows.
+//! The steps without an input: tables, files, SQL and ranges.
 
 use std::sync::Arc;
 
-use arrow::ipc::reader::StreamReader;
 use unskew_plan::command::{IfExists, Lifetime};
 use unskew_plan::{Call, Command, Expr, Field, Relation, RelationKind, Result, Statement, fail};
 use unskew_session::{Bound, Parameters, parse_name, written};
 use unskew_tables::{Format, Options, catalog};
-use unskew_values::{arrow_schema, fields_of};
+use unskew_values::arrow_schema;
 
 use super::{Translator, plan_id};
 use crate::conditions::{INVALID, given, unsupported};
@@ -161,27 +160,6 @@ impl Translator {
         self.wait(self.engine.open(unskew_tables::Source { paths, format, schema, options }))
     }
 
-    pub(super) fn local_rows(&self, message: &proto::LocalRelation) -> Result<Relation> {
-        let damaged = |error| INVALID.error(format!("the rows of createDataFrame are damaged: {error}"));
-        let reader =
-            message.data.as_deref().map(|data| StreamReader::try_new(data, None)).transpose().map_err(damaged)?;
-        let fields = match (&message.schema, &reader) {
-            (Some(schema), _) => types::parse_fields(schema, &self.semantics)?,
-            (None, Some(reader)) => fields_of(&reader.schema())?,
-            (None, None) => return fail!(INVALID, "the rows of createDataFrame have no schema"),
-        };
-        let batches = reader.into_iter().flatten().collect::<Result<Vec<_>, _>>().map_err(damaged)?;
-        if let Some(batch) = batches.iter().find(|batch| batch.num_columns() != fields.len()) {
-            return fail!(
-                INVALID,
-                "the rows have {} columns, and their schema has {}",
-                batch.num_columns(),
-                fields.len()
-            );
-        }
-        Ok(Bound::rows(fields, batches)?.into_relation())
-    }
-
     pub(super) fn checkpoint(&self, message: &proto::CachedRemoteRelation) -> Result<Relation> {
         match self.session.checkpoints.lock().get(&message.relation_id) {
             Some(rows) => Ok(rows.clone().into_relation()),
@@ -209,18 +187,14 @@ pub fn is_sql(message: &proto::WithRelations) -> bool {
 }
 
 pub fn range(message: &proto::Range) -> Relation {
-    let arguments = [message.start(), message.end, message.step].map(|number| Expr::literal(number).into()).into();
+    let numbers = [message.start(), message.end, message.step].into_iter().chain(message.num_partitions.map(i64::from));
+    let arguments = numbers.map(|number| Expr::literal(number).into()).collect();
     RelationKind::Function(Box::new(Call { name: "range".to_owned(), arguments, ..Call::default() })).into()
 }
 
 /// Without a name, the session's default.
 pub fn file_format(engine: &unskew_session::Session, name: &str) -> Result<Format> {
     let name = if name.is_empty() { engine.settings().default_format() } else { name };
-    match name.to_lowercase().as_str() {
-        "parquet" => Ok(Format::Parquet),
-        "csv" | "com.databricks.spark.csv" => Ok(Format::Csv),
-        "json" => Ok(Format::Json),
-        "text" => Ok(Format::Text),
-        _ => unsupported(format!("the format {name}; there are parquet, csv, json and text")),
-    }
+    Format::of_provider(name)
+        .or_else(|_| unsupported(format!("the format {name}; there are parquet, orc, avro, csv, json and text")))
 }

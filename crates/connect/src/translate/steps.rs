@@ -1,12 +1,16 @@
 //! The steps that choose, name and order the columns and rows of one DataFrame.
 
+use super::Observation;
+use crate::types;
+use unskew_plan::relation::Distribution;
 use unskew_plan::relation::{DataFrameStep, Step};
-use unskew_plan::{Class, Condition, Expr, Relation, RelationKind, Result, fail};
+use unskew_plan::{Expr, Relation, RelationKind, Result, fail};
+use unskew_plan::{PlanId, Type};
 
 use super::Translator;
 use super::names::name_parts;
 use crate::conditions::{INVALID, given, unsupported};
-use crate::proto::{self, expression::ExprType};
+use crate::proto::{self};
 
 type Input = Option<Box<proto::Relation>>;
 
@@ -60,7 +64,8 @@ impl Translator {
         if message.order.is_empty() {
             return fail!(INVALID, "a sort needs at least one column");
         }
-        Ok(self.input(&message.input)?.then(Step::Sort(self.sort_keys(&message.order)?)))
+        let sorted = self.input(&message.input)?.then(Step::Sort(self.sort_keys(&message.order)?));
+        Ok(if message.is_global() { sorted } else { sorted.then(Step::Distribute(Distribution::AsBeforeSort)) })
     }
 
     pub(super) fn limit(&mut self, message: &proto::Limit) -> Result<Relation> {
@@ -83,21 +88,23 @@ impl Translator {
         Ok(self.input(&message.input)?.then(step))
     }
 
-    pub(super) fn distribute(
-        &mut self,
-        input: &Input,
-        parts: Option<i32>,
-        keys: &[proto::Expression],
-    ) -> Result<Relation> {
-        if let Some(parts @ ..=0) = parts {
-            return fail!(Condition::unnamed(Class::IllegalArgument), "there cannot be {parts} partitions");
-        }
-        let key = |key: &proto::Expression| match &key.expr_type {
-            Some(ExprType::SortOrder(order)) => self.operand(&order.child),
-            _ => self.expression(key),
+    pub(super) fn reconcile(&mut self, message: &proto::ToSchema) -> Result<Relation> {
+        let Type::Struct(columns) = types::from_proto(given(&message.schema)?, &self.semantics)? else {
+            return fail!(INVALID, "a DataFrame's schema must be a struct");
         };
-        let keys = keys.iter().map(key).collect::<Result<_>>()?;
-        Ok(self.input(input)?.then(Step::Distribute(keys)))
+        self.data_frame_step(&message.input, DataFrameStep::To(columns.to_vec()))
+    }
+
+    /// The metrics are a query of their own, which runs after the action.
+    pub(super) fn observe(&mut self, message: &proto::CollectMetrics, id: Option<PlanId>) -> Result<Relation> {
+        let input = self.input(&message.input)?;
+        let metrics =
+            input.clone().then(Step::Aggregate { grouping: Vec::new(), items: self.expressions(&message.metrics)? });
+        self.bind(&metrics)?;
+        if !self.outline.observations.iter().any(|known| known.id == id) {
+            self.outline.observations.push(Observation { name: message.name.clone(), id, metrics });
+        }
+        Ok(input)
     }
 
     pub(super) fn fill_nulls(&mut self, message: &proto::NaFill) -> Result<Relation> {

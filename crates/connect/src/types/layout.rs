@@ -20,6 +20,11 @@ fn layout(data_type: &Type) -> DataType {
     match data_type {
         Type::String | Type::Char(_) | Type::Varchar(_) => DataType::Utf8,
         Type::Binary => DataType::Binary,
+        Type::Variant => {
+            let member = |name| datatypes::Field::new(name, DataType::Binary, false);
+            let mark = HashMap::from([("variant".to_owned(), "true".to_owned())]);
+            DataType::Struct(vec![member("value"), member("metadata").with_metadata(mark)].into())
+        }
         Type::Array { element, .. } => DataType::List(Arc::new(nullable("element", element))),
         Type::Map { key, value, .. } => {
             let pair = vec![nullable("key", key).with_nullable(false), nullable("value", value)];

@@ -59,6 +59,7 @@ pub fn to_proto(data_type: &Type) -> DataType {
             end_field: position(DAY_TIME, units.last),
             ..Default::default()
         }),
+        Type::Variant => Kind::Variant(Default::default()),
         Type::CalendarInterval => Kind::CalendarInterval(Default::default()),
         Type::Array { element, contains_null } => Kind::Array(Box::new(wire::Array {
             element_type: boxed(element),
@@ -106,7 +107,7 @@ pub fn from_proto(data_type: &DataType, semantics: &Semantics) -> Result<Type> {
         Kind::Map(map) => Type::map(inner(&map.key_type)?, inner(&map.value_type)?, map.value_contains_null),
         Kind::Struct(of) => Type::Struct(of.fields.iter().map(|each| field(each, semantics)).collect::<Result<_>>()?),
         Kind::Unparsed(text) => parse_type(&text.data_type_string, semantics)?,
-        Kind::Variant(_) => return unsupported("the type variant"),
+        Kind::Variant(_) => Type::Variant,
         Kind::Udt(_) => return unsupported("user-defined types"),
         Kind::Geometry(_) | Kind::Geography(_) => return unsupported("the types geometry and geography"),
         Kind::Time(_) => return unsupported("the type time"),

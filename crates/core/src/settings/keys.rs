@@ -111,6 +111,10 @@ keys! {
         JSON_OMITS_NULLS: "spark.sql.jsonGenerator.ignoreNullFields", FLAG, Some("true");
         TIME_ZONE: "spark.sql.session.timeZone", Kind::Text, None;
         PARQUET_MERGE: "spark.sql.parquet.mergeSchema", FLAG, Some("false");
+        ORC_MERGE: "spark.sql.orc.mergeSchema", FLAG, Some("false");
+        ORC_CODEC: "spark.sql.orc.compression.codec", Kind::Text, Some("zstd");
+        AVRO_CODEC: "spark.sql.avro.compression.codec", Kind::Text, Some("snappy");
+        AVRO_READ_DATES: "spark.sql.avro.datetimeRebaseModeInRead", LEGACY_POLICY, Some("CORRECTED");
         PARQUET_BINARY_AS_STRING: "spark.sql.parquet.binaryAsString", FLAG, Some("false");
         PARQUET_INFER_NTZ: "spark.sql.parquet.inferTimestampNTZ.enabled", FLAG, Some("true");
         PARQUET_INT96_CONVERSION: "spark.sql.parquet.int96TimestampConversion", FLAG, Some("false");

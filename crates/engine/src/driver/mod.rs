@@ -12,7 +12,9 @@ mod fragment;
 mod generate;
 mod holistic;
 mod join;
+mod literals;
 mod numbers;
+mod parts;
 mod pipeline;
 mod remainder;
 mod reuse;
@@ -85,8 +87,10 @@ impl Driver {
             self.reuse(reused).boxed()
         } else if let Some(series) = numbers::series_of(node) {
             ready(Ok(self.series(node, series))).boxed()
+        } else if let Some(rows) = self.many_literal_rows(node).transpose() {
+            ready(rows).boxed()
         } else if let Some(numbered) = node.downcast_ref::<NumberRowsExec>() {
-            self.row_ids(node.children()[0], &numbered.column).boxed()
+            self.row_ids(node.children()[0], numbered).boxed()
         } else if let Some(exec) = node.downcast_ref::<GenerateExec>() {
             self.generate(node, exec.generator).boxed()
         } else if let Some(join) = join::Join::of(node) {

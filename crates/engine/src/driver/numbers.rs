@@ -1,5 +1,6 @@
 //! Rows that are counted out: a `range`, and an id for each row.
 
+use datafusion::physical_plan::ExecutionPlan;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -42,11 +43,29 @@ impl Driver {
     ///
     /// A row's id follows from how all the stages before were cut. Those get no time slices, or `rand(7)` would draw other
     /// numbers in each query, and the parts of a `randomSplit` would overlap.
-    pub(super) async fn row_ids(&self, input: &Plan, column: &str) -> Result<Fragment> {
-        let numbered = |rows, task: usize| {
-            Ok(Arc::new(NumberRowsExec::starting_at(rows, column, (task as i64) << PLACE_BITS)) as Plan)
+    pub(super) async fn row_ids(&self, input: &Plan, exec: &NumberRowsExec) -> Result<Fragment> {
+        let numbered = |rows, part: usize, place: u64| {
+            let first = (part as i64) << PLACE_BITS | place as i64;
+            Arc::new(NumberRowsExec::starting_at(rows, &exec.column, first)) as Plan
         };
         let steady = Driver { tuning: Tuning { time_slices: TimeSlices::Off, ..self.tuning.clone() }, ..self.clone() };
-        steady.distribute(input).await?.fix_tasks(&self.tuning, "NumberRows".to_owned(), numbered)
+        let rows = steady.distribute(input).await?;
+        let Some(parts) = exec.parts.filter(|parts| !self.is_in_parts(&rows, parts)) else {
+            return rows.fix_tasks(&self.tuning, "NumberRows".to_owned(), |rows, task| Ok(numbered(rows, task, 0)));
+        };
+        // Each part's length is known after its shuffle, so many tasks can number one.
+        let (stored, parts) = steady.store_in_parts(rows, parts).await?;
+        let shuffle = &stored.shuffle;
+        let share = fair_share::share(shuffle.work(), &self.tuning);
+        let mut tasks = Vec::new();
+        for part in parts {
+            let length = part.rows.end - part.rows.start;
+            let work = shuffle.sizes[part.bucket].of_rows(length).work();
+            for places in fair_share::even_ranges(length, fair_share::pieces(work, share)) {
+                tasks.push(vec![numbered(part.read(shuffle, places.clone()), part.number, places.start)]);
+            }
+        }
+        let weight = shuffle.size(shuffle.buckets()).bytes;
+        Ok(Fragment::new(exec.schema(), tasks, weight, Outline::new("NumberRows", vec![stored.outline])))
     }
 }

@@ -213,6 +213,7 @@ fn describe(routing: &Routing) -> String {
     let (keys, buckets) = (shorten(routing.keys.iter().join(", ")), routing.buckets());
     match &routing.placement {
         Placement::Dealt { buckets: 1 } => "Exchange SinglePartition".to_owned(),
+        Placement::Numbered { .. } => format!("the {buckets} partitions that the job asked for"),
         Placement::Weighed { .. } => format!("Exchange weighed({keys})"),
         Placement::Dealt { .. } => format!("Exchange RoundRobinPartitioning({buckets})"),
         Placement::Hash { buckets, .. } => format!("Exchange hashpartitioning({keys}, {buckets})"),

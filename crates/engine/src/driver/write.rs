@@ -2,7 +2,9 @@
 //!
 //! Within a file the rows keep the order in which they came, because a job may have sorted them.
 
+use super::parts::Part;
 use std::sync::Arc;
+use unskew_plan::Parts;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -29,21 +31,44 @@ const RULE: &str = "split_write";
 
 impl Driver {
     /// Gives the writers' output, for the folder to commit.
-    pub async fn write(&self, rows: Fragment, folder: &FolderWrite) -> Result<Vec<RecordBatch>> {
+    pub async fn write(
+        &self,
+        rows: Fragment,
+        folder: &FolderWrite,
+        parts: Option<Parts<usize>>,
+    ) -> Result<Vec<RecordBatch>> {
         let keys = folder.partition_by().iter().map(|index| column(&rows.schema, *index)).collect_vec();
-        let rows = match (keys.is_empty(), folder.is_one_file()) {
-            (true, true) => self.exchange(rows, Routing::whole()).await?.gathered(),
-            (true, false) => rows,
-            (false, is_one_file) => self.by_partition(rows, keys, is_one_file).await?,
+        let rows = match parts {
+            None if keys.is_empty() => rows,
+            None => self.by_partition(rows, keys, false).await?,
+            Some(parts) if parts.count() == 1 && !keys.is_empty() => self.by_partition(rows, keys, true).await?,
+            Some(parts) if keys.is_empty() && self.is_in_parts(&rows, &parts) => rows,
+            Some(parts) => self.by_part(rows, &keys, parts).await?,
         };
         let label = "Write files".to_owned();
         let writer = folder.writer();
-        let written = if folder.is_one_file() {
+        // A time slice would begin another file.
+        let written = if parts.is_some() {
             rows.fix_tasks(&self.tuning, label, |rows, task| Ok(writer(rows, &[task])))?
         } else {
             rows.map_by_task(label, Arc::new(move |rows, place| Ok(writer(rows, place.numbers()))))?
         };
         self.last_stage(written.step("write"), LEAST_WRITE_SHARE_MS).try_collect().await
+    }
+
+    /// A writer for each part that the job has asked for.
+    async fn by_part(&self, rows: Fragment, keys: &[PhysicalExprRef], asked: Parts<usize>) -> Result<Fragment> {
+        let (stored, parts) = self.store_in_parts(rows, asked).await?;
+        let shuffle = &stored.shuffle;
+        let read = |part: &Part| {
+            let rows = part.read(shuffle, 0..part.rows.end - part.rows.start);
+            Ok(vec![if keys.is_empty() { rows } else { grouped(keys, rows)? }])
+        };
+        let tasks = parts.iter().map(read).collect::<Result<_>>()?;
+        let reason = format!("the job asked for {} partition(s), and each has one writer", asked.count());
+        let outline = Outline::new("AQEShuffleRead", vec![stored.outline.clone()]);
+        Ok(Fragment::new(Arc::clone(&shuffle.schema), tasks, shuffle.size(shuffle.buckets()).bytes, outline)
+            .decided([Decision::new(RULE, false, reason)]))
     }
 
     async fn by_partition(&self, rows: Fragment, keys: Vec<PhysicalExprRef>, is_one_file: bool) -> Result<Fragment> {

@@ -1,6 +1,7 @@
 //! Appends each row's position, which identifies it because a task always reads its rows in the same order.
 
 use std::sync::Arc;
+use unskew_plan::Parts;
 
 use arrow::array::Int64Array;
 use arrow::datatypes::{DataType, Field, SchemaBuilder};
@@ -20,6 +21,8 @@ pub struct NumberRowsExec {
     /// The name of the new column.
     pub column: String,
     pub first: i64,
+    /// For the driver, which makes a copy of this operator for each task.
+    pub parts: Option<Parts<usize>>,
     properties: Arc<PlanProperties>,
 }
 
@@ -31,7 +34,13 @@ impl NumberRowsExec {
     pub fn starting_at(input: Plan, column: &str, first: i64) -> Self {
         let mut schema = SchemaBuilder::from(input.schema().fields());
         schema.push(Field::new(column, DataType::Int64, false));
-        Self { input, column: column.to_owned(), first, properties: single_partition(Arc::new(schema.finish())) }
+        Self {
+            input,
+            column: column.to_owned(),
+            first,
+            parts: None,
+            properties: single_partition(Arc::new(schema.finish())),
+        }
     }
 }
 

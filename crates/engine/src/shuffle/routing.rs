@@ -1,5 +1,7 @@
 //! Which bucket each row goes to. Nothing here is random, so a retried task routes its rows as before.
 
+use arrow::array::AsArray;
+use arrow::datatypes::Int32Type;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -45,6 +47,10 @@ pub enum Placement {
         hot: Vec<u64>,
         rest: usize,
     },
+    /// The key is an int that names the bucket.
+    Numbered {
+        buckets: usize,
+    },
     /// A bucket for each gap between `bounds`. Rows that equal several bounds are dealt out among them.
     Ranges {
         bounds: Vec<Vec<u8>>,
@@ -80,7 +86,7 @@ impl Routing {
 
     pub fn buckets(&self) -> usize {
         match &self.placement {
-            Placement::Dealt { buckets } => *buckets,
+            Placement::Dealt { buckets } | Placement::Numbered { buckets } => *buckets,
             Placement::Hash { buckets, nulls } => buckets + usize::from(*nulls == Nulls::Apart),
             Placement::Isolated { hot, rest } => hot.len() + rest,
             Placement::Ranges { bounds } => bounds.len() + 1,
@@ -97,6 +103,11 @@ impl Routing {
             Placement::Dealt { buckets: count } => buckets.extend(positions.map(|row| (row % count) as u32)),
             Placement::Hash { buckets: count, nulls } => {
                 buckets.extend(once_per_stretch(&keys()?, |keys| hashed_buckets(keys, *count, *nulls))?);
+            }
+            Placement::Numbered { .. } => {
+                buckets.extend(
+                    keys()?[0].as_primitive::<Int32Type>().values().iter().map(|number| number.cast_unsigned()),
+                );
             }
             Placement::Isolated { hot, rest } => {
                 // These rows share their first-level buckets, so other bits of the hash have to part them.

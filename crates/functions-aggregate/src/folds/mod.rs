@@ -8,8 +8,11 @@ pub mod moments;
 pub mod percentile;
 pub mod product;
 pub mod quantiles;
+pub mod sketch;
 pub mod sum;
 pub mod tally;
+pub mod top;
+pub mod vector;
 
 mod accumulator;
 mod aggregator;
@@ -36,7 +39,7 @@ pub struct Arguments {
 pub trait Fold: Debug + Send + Sync + Sized + 'static {
     /// Which of the aggregators that share this state it is.
     type Kind: Copy + Debug + Eq + std::hash::Hash + Send + Sync;
-    type State: Clone + Debug + Default + Send + Sync;
+    type State: Debug + Default + Send + Sync;
 
     fn result_type(kind: Self::Kind, arguments: &[DataType]) -> DataType;
     fn state_types(kind: Self::Kind, arguments: &[DataType]) -> Vec<DataType>;

@@ -11,7 +11,7 @@ use unskew_plan::{Type, fail};
 
 use self::algorithms::{Algorithm, Murmur3, XxHash64};
 use self::rows::hash_rows;
-use crate::conditions::HASH_MAP_TYPE;
+use crate::conditions::{HASH_MAP_TYPE, HASH_VARIANT_TYPE};
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -43,6 +43,9 @@ fn of_values(name: &'static str, result: Type, summary: &'static str) -> Functio
             let is_map = |part: &Type| matches!(part, Type::Map { .. });
             if call.arguments.iter().any(|value| value.data_type().contains(&is_map)) {
                 return fail!(HASH_MAP_TYPE, "`{name}` cannot take a map, whose entries have no order");
+            }
+            if call.arguments.iter().any(|value| value.data_type().has_variant()) {
+                return fail!(HASH_VARIANT_TYPE, "`{name}` cannot take a variant, which has several encodings");
             }
             call.run(result.clone())
         })

@@ -79,7 +79,7 @@ fn mixer<'a, A: Algorithm>(column: &'a ArrayRef, data_type: &Type) -> Result<Mix
                 }
             })
         }
-        Type::Map { .. } => return Err(Error::internal("a map has no hash")),
+        Type::Map { .. } | Type::Variant => return Err(Error::internal("maps and variants have no hash")),
     })
 }
 

@@ -34,7 +34,7 @@ pub fn functions() -> Vec<Function> {
 }
 
 fn build(call: &mut Call) -> Result<Expr> {
-    let schema = take_schema(call)?;
+    let schema = take_schema(call, 1)?;
     let Type::Struct(members) = &schema else {
         return fail!(NON_STRUCT_TYPE, "`from_csv` gives a struct, not {}", schema.sql());
     };

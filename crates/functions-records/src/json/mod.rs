@@ -1,6 +1,6 @@
 //! Functions on JSON text.
 
-mod documents;
+pub mod documents;
 pub mod inference;
 mod layout;
 pub mod lookups;

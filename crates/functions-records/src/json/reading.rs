@@ -35,9 +35,9 @@ fn name(call: &Spelling) -> String {
 }
 
 fn build(call: &mut Call) -> Result<Expr> {
-    let schema = take_schema(call)?;
+    let schema = take_schema(call, 1)?;
     let reader = Reader::of_call(call)?;
-    if !schema.is_nested() {
+    if !schema.is_nested() && schema != Type::Variant {
         return fail!(INVALID_JSON_SCHEMA, "`from_json` gives a struct, an array or a map, not {}", schema.sql());
     }
     if schema.contains(&|part| matches!(part, Type::Map { key, .. } if !key.is_string())) {

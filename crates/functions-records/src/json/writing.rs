@@ -32,7 +32,7 @@ fn build(call: &mut Call) -> Result<Expr> {
     if *given == Type::Null {
         return Expr::null(&Type::String);
     }
-    if !given.is_nested() {
+    if !given.is_nested() && *given != Type::Variant {
         return fail!(INVALID_JSON_SCHEMA, "`to_json` takes a struct, an array or a map, not {}", given.sql());
     }
     // For such a key Spark writes whatever the JVM prints for its object.

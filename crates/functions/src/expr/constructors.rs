@@ -3,6 +3,7 @@
 use arrow::datatypes::IntervalMonthDayNano;
 use datafusion_common::ScalarValue;
 use datafusion_expr::Operator;
+use unskew_plan::FileFact;
 use unskew_plan::{Decimal, Error, Literal, Result, Type};
 use unskew_values::to_arrow;
 
@@ -82,6 +83,11 @@ impl Expr {
 
     pub fn column(column: Column, data_type: Type, nullable: bool) -> Self {
         Self::new(Op::Column(column), data_type, nullable)
+    }
+
+    /// NULL for a row that comes from no file.
+    pub fn file_fact(fact: FileFact) -> Self {
+        Self::column(Column::of_files(fact), fact.data_type(), true)
     }
 
     pub fn row_id() -> Self {

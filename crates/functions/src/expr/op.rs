@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use unskew_plan::FileFact;
 
 use datafusion_common::ScalarValue;
 use datafusion_expr::{AggregateUDF, Operator, WindowFrame, WindowUDF};
@@ -73,6 +74,15 @@ impl Column {
     pub fn new(name: &str) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self { id: NEXT.fetch_add(1, Ordering::Relaxed), name: name.into() }
+    }
+
+    /// It has the same id in every plan, and means the files that the rows at hand come from.
+    pub fn of_files(fact: FileFact) -> Self {
+        Self { id: u64::MAX - fact as u64, name: fact.member().into() }
+    }
+
+    pub fn file_fact(&self) -> Option<FileFact> {
+        FileFact::ALL.get(usize::try_from(u64::MAX - self.id).ok()?).copied()
     }
 
     pub fn name(&self) -> &str {

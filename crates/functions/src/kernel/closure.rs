@@ -84,14 +84,15 @@ impl Lambda<'_> {
         self.closure.evaluate(captures.collect::<Result<_, _>>()?, rows.len())
     }
 
-    /// Each element gets an id of its own, or all those of a row would draw the same random number.
+    /// Each element gets an id of its own, or all those of a row would draw the same random number. These ids
+    /// are negative, unlike those of rows.
     fn element_ids(&self, row_ids: &ArrayRef) -> ArrayRef {
         let evaluation = self.evaluations.replace(self.evaluations.get() + 1);
         let elements = row_ids.as_primitive::<Int64Type>().values().chunk_by(|a, b| a == b);
         let ids = elements.flat_map(|row| row.iter().enumerate()).map(|element| {
             let mut hasher = DefaultHasher::new();
             (element, evaluation).hash(&mut hasher);
-            hasher.finish() as i64
+            hasher.finish() as i64 | i64::MIN
         });
         Arc::new(ids.collect::<Int64Array>())
     }

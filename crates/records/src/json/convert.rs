@@ -79,10 +79,19 @@ impl Converter<'_> {
                 let text = |value| self.tape.string(value, &mut String::new()).map(str::to_owned);
                 intervals(slots.iter().map(|slot| self.present(slot).map(text)), to, *units)
             }
+            (Type::Variant, _) => self.variants(slots)?,
             (_, layout) => self.scalars(slots, &layout)?,
         };
         self.malformed_records.extend(converted.failed.iter().map(|position| slots[*position].record));
         Ok(converted)
+    }
+
+    /// JSON's `null` is a variant too, and only a missing value is NULL.
+    fn variants(&self, slots: &[Slot]) -> Result<Converted> {
+        let trees = slots.iter().map(|slot| Ok(slot.value.and_then(|value| super::variant::tree(self.tape, value))));
+        let values = unskew_values::variant::column(trees).map_err(crate::conditions::raised)?;
+        let failed = (0..slots.len()).filter(|index| slots[*index].value.is_some() && values.is_null(*index)).collect();
+        Ok(Converted { values, failed })
     }
 
     fn present(&self, slot: &Slot) -> Option<Id> {

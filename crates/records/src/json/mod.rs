@@ -8,4 +8,5 @@ pub mod escapes;
 pub mod infer;
 pub mod scanner;
 pub mod tape;
+pub mod variant;
 pub mod write;

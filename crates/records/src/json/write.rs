@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Fields, Int64Type};
 use base64::Engine;
 use datafusion_common::Result;
 use serde::{Deserialize, Serialize};
+use unskew_values::variant;
 
 use super::escapes::{Escapes, write_string};
 use crate::lines::LineEnd;
@@ -70,6 +71,7 @@ impl JsonWriter {
     /// Unlike other printers, this one takes NULL too.
     pub fn value<'a>(&'a self, array: &'a dyn Array, notation: &'a Notation) -> Result<Print<'a>> {
         let mut print = match array.data_type() {
+            layout if variant::is_layout(layout) => notation.printer(array)?,
             DataType::Struct(fields) => self.object(fields, array.as_struct().columns(), notation)?,
             DataType::List(_) => {
                 let lists = array.as_list::<i32>();

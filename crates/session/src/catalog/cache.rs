@@ -1,13 +1,11 @@
 //! `CACHE TABLE`, and what must be forgotten when files or definitions change.
-//!
-//! Only a view's rows are kept. A table is read from its files each time, which costs about as much, and is never stale.
 
 use std::sync::Arc;
 
 use unskew_binder::Bound;
 use unskew_plan::{Relation, Result};
 
-use super::names::{Named, TableKind};
+use super::names::Named;
 use super::state::{Address, Catalog, Kept};
 use crate::columns::file_tables;
 use crate::session::Session;
@@ -54,7 +52,7 @@ impl Session {
         // Another session may replace a global view, and this one would not hear of it.
         let is_shared = reads.all.iter().any(|read| matches!(read, Address::Global(_)));
         let mut kept = None;
-        if matches!(named.kind(), TableKind::View | TableKind::Temporary) && !is_shared {
+        if !is_shared {
             match self.query_of(source.clone())?.store().await {
                 Ok(rows) => kept = Some(Kept { rows, names: reads.all, source }),
                 // It comes again when the rows are read, which is where Spark has it.

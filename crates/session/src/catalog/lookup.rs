@@ -274,7 +274,7 @@ impl Scope<'_> {
 fn scan_as(address: &Address, files: Arc<FileTable>, columns: &[Field]) -> Result<Bound> {
     let declared = |found: Field| columns.iter().find(|column| column.name == found.name).cloned().unwrap_or(found);
     let fields: Vec<Field> = files.fields().into_iter().map(declared).collect();
-    let rows = Bound::scan(address.last_part(), files, fields.clone())?;
+    let rows = Bound::scan_files(address.last_part(), files.clone(), fields.clone(), Some(files.with_facts()))?;
     if fields == columns {
         return Ok(rows);
     }

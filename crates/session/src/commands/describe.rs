@@ -99,7 +99,10 @@ impl Session {
         let mut rows = vec![
             row(["Catalog Name", CATALOG]),
             row(["Namespace Name", &name]),
-            row(["Comment", database.comment.as_deref().unwrap_or_default()]),
+            row([
+                "Comment",
+                database.comment.as_deref().unwrap_or(if name == "default" { "default database" } else { "" }),
+            ]),
             row(["Location", &url(warehouse.path_of_database(&name, &database)?)]),
             row(["Owner", ""]),
         ];

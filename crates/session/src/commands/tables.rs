@@ -297,7 +297,10 @@ pub(super) fn check_storable(column: &Field, table: &Table) -> Result<()> {
     let data_type = &column.data_type;
     let is_storable = match Format::of_provider(&table.format)? {
         Format::Text => data_type.is_string(),
-        Format::Csv | Format::Tsv => data_type.is_atomic() || *data_type == Type::Null,
+        Format::Csv | Format::Tsv => (data_type.is_atomic() && *data_type != Type::Variant) || *data_type == Type::Null,
+        Format::Orc | Format::Avro => {
+            !data_type.contains(&|part| matches!(part, Type::CalendarInterval | Type::Variant))
+        }
         Format::Parquet | Format::Json => !data_type.contains(&|part| *part == Type::CalendarInterval),
     };
     if !is_storable {

@@ -8,11 +8,18 @@ use super::conditions::{CREATE_VIEW_WITH_IF_NOT_EXISTS_AND_REPLACE, TEMP_VIEW_NA
 use crate::conditions::UNNAMED;
 use crate::parser::{Mark, Parser};
 
-const TABLE_CLAUSES: [&str; 7] =
-    ["USING", "STORED AS", "OPTIONS", "PARTITIONED BY", "LOCATION", "COMMENT", "TBLPROPERTIES"];
-const UNSUPPORTED_CLAUSES: [(&str, &str); 6] = [
-    ("CLUSTERED BY", "bucketing"),
-    ("CLUSTER BY", "clustering a table"),
+const TABLE_CLAUSES: [&str; 9] = [
+    "USING",
+    "STORED AS",
+    "OPTIONS",
+    "PARTITIONED BY",
+    "CLUSTERED BY",
+    "CLUSTER BY",
+    "LOCATION",
+    "COMMENT",
+    "TBLPROPERTIES",
+];
+const UNSUPPORTED_CLAUSES: [(&str, &str); 4] = [
     ("SKEWED BY", "SKEWED BY"),
     ("ROW FORMAT", "Hive's ROW FORMAT"),
     ("STORED BY", "Hive's STORED BY"),
@@ -122,6 +129,9 @@ impl Parser<'_> {
                 "PARTITIONED BY" => {
                     layout.partition_by = parser.parenthesized_list(|parser| parser.partition_column(&mut layout))?
                 }
+                "CLUSTERED BY" => parser.buckets()?,
+                // Like buckets, clusters change no row.
+                "CLUSTER BY" => drop(parser.parenthesized_list(Self::multipart_name)?),
                 "LOCATION" => layout.location = Some(parser.string()?),
                 "COMMENT" => layout.comment = Some(parser.string()?),
                 _ => layout.properties = parser.properties()?,
@@ -132,6 +142,15 @@ impl Parser<'_> {
             Some((_, feature)) => Err(self.unsupported(feature)),
             None => Ok(layout),
         }
+    }
+
+    /// Buckets spare Spark a shuffle, and change no row. A hot key would fill one, so none are made.
+    fn buckets(&mut self) -> Result<()> {
+        self.name_list()?;
+        self.after("SORTED BY", |parser| parser.parenthesized_list(Self::sort_key))?;
+        self.expect("INTO")?;
+        self.integer::<i32>()?;
+        self.expect("BUCKETS")
     }
 
     /// A column that is declared here, with its type, joins the table's.

@@ -164,6 +164,7 @@ pub(crate) fn contains(expr: &Expr, test: &dyn Fn(&ExprKind) -> bool) -> bool {
             ExprKind::Alias { value, .. } | ExprKind::Cast { value, .. } => contains(value, test),
             ExprKind::Call(call) => call.arguments.iter().any(|argument| contains(&argument.value, test)),
             ExprKind::Extract { value, key } => contains(value, test) || contains(key, test),
+            ExprKind::Update { value, member, .. } => member.iter().chain([value]).any(|part| contains(part, test)),
             ExprKind::Lambda { body, .. } => contains(body, test),
             ExprKind::InSubquery { values, .. } => values.iter().any(|value| contains(value, test)),
             ExprKind::Literal(_)

@@ -21,7 +21,7 @@ impl Parser<'_> {
             } else if self.is("COLLATE") && self.ahead(1).is_name() && !self.opens_clause(1) {
                 return Err(self.error(UNSUPPORTED_FEATURE, self.mark(), "collations are not supported"));
             } else if self.is(":") && (self.ahead(1).is_name() || self.is(": [")) {
-                return Err(self.error(UNSUPPORTED_FEATURE, self.mark(), "paths into a VARIANT are not supported"));
+                self.link(|parser| parser.part_of_variant(expr))?
             } else {
                 return Ok(expr);
             };
@@ -41,6 +41,34 @@ impl Parser<'_> {
             }
         }
         Ok(owner.kind)
+    }
+
+    /// `v:a.b[0]['c d']`, whose column is named after its last key.
+    fn part_of_variant(&mut self, variant: Expr) -> Result<ExprKind> {
+        self.expect(":")?;
+        let mut path = "$".to_owned();
+        let mut last_key = None;
+        loop {
+            let keys = if self.eat("[") {
+                let key = self.string().ok();
+                if key.is_none() {
+                    path += &format!("[{}]", self.integer::<i32>()?);
+                }
+                self.expect("]")?;
+                Vec::from_iter(key)
+            } else if path == "$" || self.eat(".") {
+                self.name_parts()?
+            } else {
+                let name = last_key.unwrap_or_else(|| "col".to_owned());
+                let arguments = [variant, Expr::literal(path), Expr::literal(name)];
+                return Ok(Expr::call("variant_part", arguments).kind);
+            };
+            for key in keys {
+                let quote = if key.contains('\'') { '"' } else { '\'' };
+                path += &format!("[{quote}{key}{quote}]");
+                last_key = Some(key);
+            }
+        }
     }
 
     fn primary(&mut self) -> Result<Expr> {
@@ -94,7 +122,7 @@ impl Parser<'_> {
     fn star(&mut self, target: Vec<String>, start: Mark) -> Result<Expr> {
         let has_exceptions = self.is("EXCEPT (") && !self.is_subquery(1) && self.eat("EXCEPT");
         let except = if has_exceptions { self.parenthesized_list(Self::multipart_name)? } else { Vec::new() };
-        Ok(self.placed(ExprKind::Star(Star { target, origin: None, except }), start))
+        Ok(self.placed(ExprKind::Star(Star { target, except, ..Star::default() }), start))
     }
 
     /// A subquery, an expression in parentheses, or a row such as `(1 AS a, b)`.

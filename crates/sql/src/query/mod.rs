@@ -8,6 +8,7 @@ mod select;
 mod source;
 
 use std::collections::HashSet;
+use unskew_plan::relation::Distribution;
 
 use unskew_plan::relation::{CommonTable, Pairing, SetOperation, SetOperator, Step};
 use unskew_plan::{Relation, RelationKind, Result, SortKey};
@@ -176,13 +177,17 @@ impl Parser<'_> {
         let cluster = self.after("CLUSTER BY", |parser| parser.sized(|parser| parser.list(Self::expression)))?;
         let distribute = self.after("DISTRIBUTE BY", |parser| parser.list(Self::expression))?;
         let sort = self.after("SORT BY", |parser| parser.list(Self::sort_key))?;
+        let by = |keys| Step::Distribute(Distribution::Hashed { keys, count: None });
         let steps = match (order, cluster, distribute, sort) {
             (Some(keys), None, None, None) => vec![Step::Sort(keys)],
             (None, Some((keys, size)), None, None) => {
                 let order = self.copy(&keys, size)?.into_iter().map(SortKey::ascending).collect();
-                vec![Step::Distribute(keys), Step::Sort(order)]
+                vec![by(keys), Step::Sort(order)]
             }
-            (None, None, keys, sort) => keys.map(Step::Distribute).into_iter().chain(sort.map(Step::Sort)).collect(),
+            (None, None, keys, sort) => {
+                let sort = sort.map(|order| [Step::Sort(order), Step::Distribute(Distribution::AsBeforeSort)]);
+                keys.map(by).into_iter().chain(sort.into_iter().flatten()).collect()
+            }
             _ => {
                 let message = "of ORDER BY, CLUSTER BY, DISTRIBUTE BY and SORT BY, only the last two go together";
                 return Err(self.error(COMBINATION_QUERY_RESULT_CLAUSES, start, message));

@@ -1,6 +1,6 @@
 //! One `SELECT`, from its list to its `QUALIFY`.
 
-use unskew_plan::relation::{LateralView, Step};
+use unskew_plan::relation::{Distribution, LateralView, Step};
 use unskew_plan::{Expr, ExprKind, Relation, RelationKind, Result, UNSUPPORTED_FEATURE};
 
 use crate::conditions::TRAILING_COMMA_IN_SELECT;
@@ -15,6 +15,7 @@ impl Parser<'_> {
     /// It has a source already if its `FROM` came first.
     pub(super) fn select(&mut self, source: Option<Relation>) -> Result<Relation> {
         let start = self.mark();
+        let hints = self.hints();
         let SelectList { items, is_distinct } = self.select_list()?;
         let source = match source {
             Some(source) => source,
@@ -40,10 +41,28 @@ impl Parser<'_> {
         if is_distinct {
             relation = self.stepped(relation, Step::Distinct, start);
         }
-        Ok(match windows {
-            Some(step) => self.stepped(relation, step, start),
-            None => relation,
-        })
+        // Of several hints, the first counts.
+        let asked = hints.into_iter().find(|hint| *hint != Distribution::Unchanged).filter(|_| !self.is("ORDER BY"));
+        let steps = asked.map(Step::Distribute).into_iter().chain(windows);
+        Ok(steps.fold(relation, |relation, step| self.stepped(relation, step, start)))
+    }
+
+    /// What `/*+ ... */` says after the `SELECT` that comes next. As in Spark, an unknown hint is passed over.
+    fn hints(&self) -> Vec<Distribution> {
+        let mut hints = Vec::new();
+        for comment in self.gap_after(0).split("/*+").skip(1) {
+            for call in comment.split("*/").next().unwrap_or_default().split_inclusive(')') {
+                if let Ok(Expr { kind: ExprKind::Call(call), .. }) =
+                    crate::parse_expression(call.trim_start().trim_start_matches(','), self.semantics)
+                {
+                    hints.push(Distribution::of_hint(
+                        &call.name,
+                        call.arguments.into_iter().map(|it| it.value).collect(),
+                    ));
+                }
+            }
+        }
+        hints
     }
 
     pub(super) fn select_list(&mut self) -> Result<SelectList> {

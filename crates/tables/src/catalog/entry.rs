@@ -15,21 +15,8 @@ use crate::location::Location;
 use crate::partitions::Selector;
 
 const FORMAT_VERSION: u64 = 1;
-const OTHER_FORMATS: [&str; 13] = [
-    "avro",
-    "binaryfile",
-    "delta",
-    "hive",
-    "hudi",
-    "iceberg",
-    "image",
-    "jdbc",
-    "orc",
-    "rcfile",
-    "sequencefile",
-    "textfile",
-    "xml",
-];
+const OTHER_FORMATS: [&str; 11] =
+    ["binaryfile", "delta", "hive", "hudi", "iceberg", "image", "jdbc", "rcfile", "sequencefile", "textfile", "xml"];
 
 pub type Properties = BTreeMap<String, String>;
 
@@ -149,16 +136,21 @@ impl Format {
             .unwrap_or(&name);
         match name {
             "parquet" => Ok(Format::Parquet),
+            "orc" => Ok(Format::Orc),
+            "avro" => Ok(Format::Avro),
             "csv" => Ok(Format::Csv),
             "json" => Ok(Format::Json),
             "text" => Ok(Format::Text),
             _ if OTHER_FORMATS.contains(&name) => {
                 fail!(
                     UNSUPPORTED_FEATURE,
-                    "the format {provider} is not supported; there are parquet, csv, json and text"
+                    "the format {provider} is not supported; there are parquet, orc, avro, csv, json and text"
                 )
             }
-            _ => fail!(DATA_SOURCE_NOT_FOUND, "there is no format {provider}; there are parquet, csv, json and text"),
+            _ => fail!(
+                DATA_SOURCE_NOT_FOUND,
+                "there is no format {provider}; there are parquet, orc, avro, csv, json and text"
+            ),
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::write::remove;
 /// The files that count, hidden ones included, but not the journal or what a write has staged.
 pub async fn files_in(stores: &Stores, folder: &Location) -> Result<Vec<Location>> {
     let snapshot = Snapshot::of_folder(stores, folder).await.map_err(plain)?;
-    Ok(snapshot.files.into_iter().map(|listed| listed.file.location).collect())
+    Ok(snapshot.files.into_iter().map(|listed| listed.location).collect())
 }
 
 /// A managed table would take the files in its folder for rows, and delete them when it is dropped.
@@ -31,7 +31,7 @@ pub async fn check_vacant(stores: &Stores, folder: &Location) -> Result<()> {
 pub async fn delete(stores: &Stores, folder: &Location) -> Result<()> {
     let Some(path) = folder.local() else {
         let files = list_all(stores, folder).await.map_err(plain)?;
-        let files = files.into_iter().map(|listed| listed.file.location).collect();
+        let files = files.into_iter().map(|listed| listed.location).collect();
         return remove(stores, folder, files).await.map_err(plain);
     };
     match blocking(move || fs::remove_dir_all(path)).await {

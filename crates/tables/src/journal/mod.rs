@@ -20,4 +20,4 @@ mod snapshot;
 pub use self::disk::{make_folder, replace_file, try_lock};
 pub use self::owner::Owner;
 pub use self::record::{FOLDER, Replaced, SUCCESS, State, WriteId};
-pub use self::snapshot::{Listed, Snapshot, list_all};
+pub use self::snapshot::{Snapshot, list_all};

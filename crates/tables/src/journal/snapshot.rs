@@ -5,10 +5,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use chrono::{DateTime, Utc};
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::ObjectMeta;
 
 use super::record::{self, FOLDER, Found, JOURNAL, Journal, Replaced, SUCCESS, State, WriteId};
 use crate::data_file::DataFile;
@@ -17,21 +15,9 @@ use crate::stores::{REQUESTS_AT_ONCE, Stores};
 
 const MAX_LISTINGS: usize = 50;
 
-#[derive(Clone, Debug)]
-pub struct Listed {
-    pub file: DataFile,
-    pub modified: DateTime<Utc>,
-}
-
-impl Listed {
-    pub fn new(near: &Location, found: ObjectMeta) -> Self {
-        Self { modified: found.last_modified, file: DataFile::listed(near, found) }
-    }
-}
-
 pub struct Snapshot {
     /// The files that count, hidden ones included.
-    pub files: Vec<Listed>,
+    pub files: Vec<DataFile>,
     /// The files that will never count again, and that anyone may delete: replaced ones, and those of void commits.
     pub leftovers: Vec<DataFile>,
     /// The folders, above or below too, in which a commit was under way.
@@ -49,7 +35,7 @@ impl Snapshot {
     /// `list` gives some or all of the files within `folder`.
     pub async fn take<F>(stores: &Stores, folder: &Location, list: impl Fn() -> F) -> Result<Self>
     where
-        F: Future<Output = Result<Vec<Listed>>>,
+        F: Future<Output = Result<Vec<DataFile>>>,
     {
         let mut candidates: Candidates = folder.enclosing_tables().map(|folder| (folder, false)).collect();
         for _ in 0..MAX_LISTINGS {
@@ -70,15 +56,15 @@ impl Snapshot {
 }
 
 /// Every file within a folder, whether it counts or not.
-pub async fn list_all(stores: &Stores, folder: &Location) -> Result<Vec<Listed>> {
+pub async fn list_all(stores: &Stores, folder: &Location) -> Result<Vec<DataFile>> {
     let found = folder.store(stores)?.list(Some(&folder.path()?));
-    found.map_ok(|found| Listed::new(folder, found)).try_collect().await.map_err(|error| about(folder, error))
+    found.map_ok(|found| DataFile::listed(folder, found)).try_collect().await.map_err(|error| about(folder, error))
 }
 
 /// Whether the listing shows a journal's folder that was not known before.
-fn note_journals(listed: &[Listed], candidates: &mut Candidates) -> bool {
+fn note_journals(listed: &[DataFile], candidates: &mut Candidates) -> bool {
     let known = candidates.len();
-    for Listed { file, .. } in listed {
+    for file in listed {
         if let Some(folder) = journal_folder_of(&file.location) {
             let is_journal = file.location.below(&folder) == Some(JOURNAL);
             *candidates.entry(folder).or_default() |= is_journal;
@@ -164,11 +150,10 @@ impl<'a> View<'a> {
         self.replaced.get(&file.location).is_some_and(|replaced| replaced.has_version_of(file))
     }
 
-    fn of(self, mut listed: Vec<Listed>) -> Snapshot {
-        listed.retain(|Listed { file, .. }| {
-            journal_folder_of(&file.location).is_none() && !self.early_markers.contains(&file.location)
-        });
-        let excluded = listed.extract_if(.., |listed| self.excludes(&listed.file)).map(|listed| listed.file);
+    fn of(self, mut listed: Vec<DataFile>) -> Snapshot {
+        listed
+            .retain(|file| journal_folder_of(&file.location).is_none() && !self.early_markers.contains(&file.location));
+        let excluded = listed.extract_if(.., |listed| self.excludes(listed));
         let leftovers = excluded.filter(|file| self.is_leftover(file)).collect();
         Snapshot { files: listed, leftovers, unfinished: self.unfinished }
     }
@@ -183,7 +168,12 @@ mod tests {
     }
 
     fn file_of(write: &WriteId) -> DataFile {
-        DataFile { location: folder().join(&write.file_name(0, "a.parquet")), size: 1, version: None }
+        DataFile {
+            location: folder().join(&write.file_name(0, "a.parquet")),
+            size: 1,
+            version: None,
+            modified: Default::default(),
+        }
     }
 
     fn with(journal: &Journal, write: &WriteId, state: State) -> Journal {
@@ -219,7 +209,12 @@ mod tests {
 
     #[test]
     fn a_file_saved_again_under_a_replaced_name_counts() {
-        let old = DataFile { location: folder().join("data.parquet"), size: 1, version: Some("1".to_owned()) };
+        let old = DataFile {
+            location: folder().join("data.parquet"),
+            size: 1,
+            version: Some("1".to_owned()),
+            modified: Default::default(),
+        };
         let removing = State::Removing(vec![Replaced::new(&folder(), &old)]);
         let journal = with(&Journal::default(), &WriteId::random(), removing);
         let mut view = View::default();

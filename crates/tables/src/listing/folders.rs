@@ -50,9 +50,9 @@ pub async fn local_copy(stores: &Stores, source: &str, scratch: &Path) -> Result
         download(stores, &location, &copy).await?;
     }
     for listed in files {
-        let name = listed.file.location.below(&location).unwrap_or_default();
-        if listed.file.size > 0 && !name.split('/').any(is_hidden) {
-            download(stores, &listed.file.location, &copy.join(name)).await?;
+        let name = listed.location.below(&location).unwrap_or_default();
+        if listed.size > 0 && !name.split('/').any(is_hidden) {
+            download(stores, &listed.location, &copy.join(name)).await?;
         }
     }
     Ok(copy)

@@ -24,7 +24,7 @@ pub struct Placed {
 impl Candidate {
     /// The names of the folders between `base` and the file.
     fn folders_below<'a>(&'a self, base: &Location) -> Vec<&'a str> {
-        let mut names: Vec<&str> = self.listed.file.location.below(base).unwrap_or_default().split('/').collect();
+        let mut names: Vec<&str> = self.file.location.below(base).unwrap_or_default().split('/').collect();
         names.pop();
         names
     }
@@ -32,7 +32,7 @@ impl Candidate {
 
 /// Every file at any depth, with no partition columns.
 pub fn flattened(files: Vec<Candidate>) -> Vec<Placed> {
-    files.into_iter().map(|candidate| Placed { file: candidate.listed.file, folders: Folders::default() }).collect()
+    files.into_iter().map(|candidate| Placed { file: candidate.file, folders: Folders::default() }).collect()
 }
 
 /// Every file, so long as all lie equally deep. A folder that holds files and sub-folders may be meant either way.
@@ -41,13 +41,13 @@ pub fn at_one_depth(files: Vec<Candidate>, base_path: Option<&Location>) -> Resu
         candidate.folders_below(&candidate.root).into_iter().filter(|name| !is_empty_name(name)).count()
     };
     if let Some(odd) = files.iter().find(|candidate| depth(candidate) != depth(&files[0])) {
-        let first = &files[0].listed.file.location;
+        let first = &files[0].file.location;
         let settle = "add ?recursiveFileLookup=true to read all, or choose among them with a glob";
-        return Err(about(&odd.listed.file.location, format!("{first} lies at another depth; {settle}")));
+        return Err(about(&odd.file.location, format!("{first} lies at another depth; {settle}")));
     }
     let place = |candidate: Candidate| {
         let folders = Folders::parse(candidate.folders_below(base_path.unwrap_or(&candidate.root)));
-        Placed { file: candidate.listed.file, folders }
+        Placed { file: candidate.file, folders }
     };
     Ok(files.into_iter().map(place).collect())
 }
@@ -70,9 +70,9 @@ pub fn as_in_spark(files: Vec<Candidate>, base_path: Option<&Location>) -> Resul
         let folders = Folders::parse(names[start..end].iter().copied());
         // Spark knows a partition's files by their folder, so those in a plain folder within it are a partition too.
         if end > 0 {
-            partitioned.push(Placed { file: candidate.listed.file, folders });
+            partitioned.push(Placed { file: candidate.file, folders });
         } else if candidate.folders_below(&candidate.root).is_empty() {
-            direct.push(Placed { file: candidate.listed.file, folders });
+            direct.push(Placed { file: candidate.file, folders });
         }
     }
     match &tables[..] {

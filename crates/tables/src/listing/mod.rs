@@ -51,8 +51,8 @@ pub async fn list(
     }
     let selection = Selection::take(context, options)?;
     let Found { mut files, sightings } = find_all(context, paths).await?;
-    let has_empty_file = files.iter().any(|candidate| candidate.listed.file.size == 0);
-    files.retain(|candidate| candidate.listed.file.size > 0 && selection.accepts(&candidate.listed));
+    let has_empty_file = files.iter().any(|candidate| candidate.file.size == 0);
+    files.retain(|candidate| candidate.file.size > 0 && selection.accepts(&candidate.file));
 
     let placed = place(context.manner, files, &selection)?;
     // Spark infers no columns from an empty text file, which is no error.

@@ -38,11 +38,11 @@ impl Registration {
     ) -> Result<Listing> {
         let selection = Selection::take(context, options)?;
         let Found { mut files, sightings } = self.find(context, paths).await?;
-        files.retain(|candidate| candidate.listed.file.size > 0 && selection.accepts(&candidate.listed));
+        files.retain(|candidate| candidate.file.size > 0 && selection.accepts(&candidate.file));
         let placed = match &self.partitions {
             None => place(context.manner, files, &selection)?,
             Some(partitions) => {
-                let files = files.into_iter().map(|candidate| candidate.listed.file);
+                let files = files.into_iter().map(|candidate| candidate.file);
                 let by_folder =
                     files.unique_by(|file| file.location.clone()).into_group_map_by(|file| file.location.parent());
                 in_partitions(partitions, &by_folder)

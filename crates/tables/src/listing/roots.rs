@@ -13,7 +13,8 @@ use super::sighting::Sighting;
 use super::stream_log::committed_names;
 use crate::conditions::{PATH_NOT_FOUND, blame};
 use crate::context::{Context, Manner};
-use crate::journal::{Listed, Snapshot, list_all};
+use crate::data_file::DataFile;
+use crate::journal::{Snapshot, list_all};
 use crate::location::{Location, about};
 use crate::stores::{REQUESTS_AT_ONCE, Stores};
 
@@ -21,7 +22,7 @@ use crate::stores::{REQUESTS_AT_ONCE, Stores};
 const MAX_SEPARATE_LISTINGS: usize = 64;
 
 pub struct Candidate {
-    pub listed: Listed,
+    pub file: DataFile,
     /// The folder that was named or matched. For a file that was, this is the file's folder.
     pub root: Location,
 }
@@ -47,7 +48,7 @@ pub async fn find_if_any(context: &Context, path: &str) -> Result<Option<Found>>
         found = find_named(&context.stores, path).await?;
     }
     if let Some(found) = &mut found {
-        found.files.sort_by(|a, b| a.listed.file.location.cmp(&b.listed.file.location));
+        found.files.sort_by(|a, b| a.file.location.cmp(&b.file.location));
     }
     Ok(found)
 }
@@ -77,7 +78,7 @@ async fn one_file(stores: &Stores, file: &Location) -> Result<Option<Found>> {
     let Some(root) = file.parent() else { return Ok(None) };
     match file.store(stores)?.head(&file.path()?).await {
         Ok(found) => {
-            let files = vec![Candidate { listed: Listed::new(file, found), root }];
+            let files = vec![Candidate { file: DataFile::listed(file, found), root }];
             Ok(Some(Found { files, sightings: Vec::new() }))
         }
         Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -88,27 +89,27 @@ async fn one_file(stores: &Stores, file: &Location) -> Result<Option<Found>> {
 async fn in_folder(stores: &Stores, root: Location, snapshot: Snapshot) -> Result<Found> {
     let mut files = snapshot.files;
     let sightings = vec![Arc::new(Sighting::new(&root, None, &files))];
-    let name_of = |listed: &Listed| listed.file.location.below(&root).unwrap_or_default().to_owned();
+    let name_of = |listed: &DataFile| listed.location.below(&root).unwrap_or_default().to_owned();
     let within = files.iter().find_map(|listed| Some(LoggedTable::marked_by(&name_of(listed))?.0));
     if within.is_some() || LoggedTable::may_hold(&root) {
         refuse_logged(&root, within.or(LoggedTable::around(stores, &root).await?))?;
     }
 
     let log_folder = root.join(STREAM_LOG);
-    let log = files.extract_if(.., |listed| listed.file.location.below(&log_folder).is_some());
-    let log: Vec<_> = log.map(|listed| listed.file).collect();
-    files.retain(|listed| listed.file.location.below(&root).is_some_and(|name| !name.split('/').any(is_hidden)));
+    let log = files.extract_if(.., |listed| listed.location.below(&log_folder).is_some());
+    let log: Vec<_> = log.collect();
+    files.retain(|listed| listed.location.below(&root).is_some_and(|name| !name.split('/').any(is_hidden)));
     if !log.is_empty() {
         keep_committed(&root, &mut files, committed_names(stores, log).await?)?;
     }
-    let files = files.into_iter().map(|listed| Candidate { listed, root: root.clone() }).collect();
+    let files = files.into_iter().map(|listed| Candidate { file: listed, root: root.clone() }).collect();
     Ok(Found { files, sightings })
 }
 
-fn keep_committed(root: &Location, files: &mut Vec<Listed>, mut committed: HashSet<String>) -> Result<()> {
-    files.retain(|listed| committed.contains(listed.file.location.name()));
+fn keep_committed(root: &Location, files: &mut Vec<DataFile>, mut committed: HashSet<String>) -> Result<()> {
+    files.retain(|listed| committed.contains(listed.location.name()));
     for listed in files {
-        committed.remove(listed.file.location.name());
+        committed.remove(listed.location.name());
     }
     match committed.into_iter().min() {
         Some(missing) => Err(about(root, format!("{STREAM_LOG} lists {missing}, which is not in the folder"))),
@@ -129,7 +130,7 @@ async fn find_matches(context: &Context, path: &str, folder: &str, pattern: &str
     let mut files = Vec::new();
     let mut has_match = false;
     for listed in snapshot.files {
-        let name = listed.file.location.below(&base).unwrap_or_default();
+        let name = listed.location.below(&base).unwrap_or_default();
         if let Some((kind, table)) = LoggedTable::marked_by(name) {
             logged_tables.push((base.join(table), kind));
         }
@@ -139,26 +140,26 @@ async fn find_matches(context: &Context, path: &str, folder: &str, pattern: &str
         // Spark reads a hidden folder that a wildcard matches, and passes over only what is hidden within it.
         let checked = if context.manner == Manner::Spark { &name[root.len()..] } else { name };
         if !checked.split('/').any(is_hidden) {
-            files.push(Candidate { root: base.join(root), listed });
+            files.push(Candidate { root: base.join(root), file: listed });
         }
     }
     logged_tables.dedup();
     for (table, kind) in logged_tables {
-        let is_read = files.iter().any(|candidate| candidate.listed.file.location.below(&table).is_some());
+        let is_read = files.iter().any(|candidate| candidate.file.location.below(&table).is_some());
         refuse_logged(&table, is_read.then_some(kind))?;
     }
     Ok(has_match.then_some(Found { files, sightings }))
 }
 
 /// Passes over the folders that a glob's first name rules out, which may be most of a lake.
-async fn list_candidates(stores: &Stores, base: &Location, glob: &Glob) -> Result<Vec<Listed>> {
+async fn list_candidates(stores: &Stores, base: &Location, glob: &Glob) -> Result<Vec<DataFile>> {
     let top = base.store(stores)?.list_with_delimiter(Some(&base.path()?)).await.map_err(|error| about(base, error))?;
     let folders = top.common_prefixes.into_iter().map(|folder| base.at(folder));
     let folders: Vec<Location> = folders.filter(|folder| glob.may_begin_with(folder.name())).collect();
     if folders.len() > MAX_SEPARATE_LISTINGS && base.local().is_none() {
         return list_all(stores, base).await;
     }
-    let mut files: Vec<Listed> = top.objects.into_iter().map(|found| Listed::new(base, found)).collect();
+    let mut files: Vec<DataFile> = top.objects.into_iter().map(|found| DataFile::listed(base, found)).collect();
     let listings = stream::iter(folders).map(|folder| async move { list_all(stores, &folder).await });
     files.extend(listings.buffered(REQUESTS_AT_ONCE).try_concat().await?);
     Ok(files)

@@ -7,7 +7,7 @@ use unskew_values::Zone;
 use super::glob::Glob;
 use crate::conditions::raised;
 use crate::context::Context;
-use crate::journal::Listed;
+use crate::data_file::DataFile;
 use crate::location::Location;
 use crate::options::Options;
 
@@ -44,9 +44,9 @@ impl Selection {
         })
     }
 
-    pub fn accepts(&self, listed: &Listed) -> bool {
+    pub fn accepts(&self, listed: &DataFile) -> bool {
         let modified = listed.modified.timestamp_millis() * 1000;
-        self.name_filter.as_ref().is_none_or(|glob| glob.matches(listed.file.location.name()))
+        self.name_filter.as_ref().is_none_or(|glob| glob.matches(listed.location.name()))
             && self.modified_after.is_none_or(|after| modified > after)
             && self.modified_before.is_none_or(|before| modified < before)
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::glob::Glob;
 use super::names::is_hidden;
-use crate::journal::Listed;
+use crate::data_file::DataFile;
 use crate::location::Location;
 
 #[derive(Debug)]
@@ -17,8 +17,8 @@ pub struct Sighting {
 }
 
 impl Sighting {
-    pub(super) fn new(folder: &Location, glob: Option<Glob>, files: &[Listed]) -> Self {
-        let names = files.iter().filter_map(|listed| listed.file.location.below(folder)).map(str::to_owned).collect();
+    pub(super) fn new(folder: &Location, glob: Option<Glob>, files: &[DataFile]) -> Self {
+        let names = files.iter().filter_map(|listed| listed.location.below(folder)).map(str::to_owned).collect();
         Self { folder: folder.clone(), glob, names }
     }
 

@@ -3,6 +3,8 @@
 //! A file's `struct<ID:int,old:string>`, in a table with `struct<id:bigint,new:date>`: `ID` is widened, `old` is dropped,
 //! and `new` is NULL.
 
+use arrow::datatypes::Field;
+use parquet_variant_compute::{VariantArray, unshred_variant};
 use std::sync::Arc;
 
 use arrow::array::{
@@ -16,7 +18,7 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use unskew_values::{Zone, conform};
+use unskew_values::{Zone, conform, variant};
 
 use super::calendar::{Rebase, may_move};
 use super::shape::{Found, Leaf, Names, Shape};
@@ -30,6 +32,8 @@ pub enum Conversion {
     Leaf(LeafConversion),
     /// For each field, where the stored struct has it.
     Struct(Fields, Vec<Option<(usize, Conversion)>>),
+    /// From Parquet's group, which may hold parts of the values in columns of their own.
+    Variant,
     List(FieldRef, Box<Conversion>),
     Map(FieldRef, Fields, Box<[Conversion; 2]>),
 }
@@ -38,8 +42,13 @@ impl Conversion {
     /// `path` names the column in errors.
     pub fn new(from: &Shape, to: &DataType, path: &str) -> Result<Self> {
         Ok(match (from, to) {
-            (Shape::Leaf(leaf), _) if is_lossless(&leaf.stored, to) => Conversion::Leaf(LeafConversion::new(leaf, to)),
-            (Shape::Struct(parts), Struct(fields)) => {
+            (Shape::Leaf(leaf), _) if leaf.shown == *to || is_lossless(&leaf.stored, to) => {
+                Conversion::Leaf(LeafConversion::new(leaf, to))
+            }
+            (Shape::Struct(parts), _) if variant::is_layout(to) && parts.iter().any(|(name, _)| name == "metadata") => {
+                Conversion::Variant
+            }
+            (Shape::Struct(parts), Struct(fields)) if !variant::is_layout(to) => {
                 let names = Names::new(parts.iter().map(|(name, _)| name));
                 let part = |field: &FieldRef| {
                     let path = format!("{path}.{}", field.name());
@@ -69,6 +78,14 @@ impl Conversion {
         let nulls = array.nulls().cloned();
         Ok(match self {
             Conversion::Leaf(leaf) => leaf.apply(array)?,
+            Conversion::Variant => {
+                let whole = unshred_variant(&VariantArray::try_new(array)?)?;
+                let members = [("value", whole.value_column()), ("metadata", whole.metadata_column())];
+                let fields = members.iter().map(|(name, of)| Field::new(*name, of.data_type().clone(), true)).collect();
+                let members = members.map(|(_, member)| Arc::clone(member)).into();
+                let variants: ArrayRef = Arc::new(StructArray::try_new(fields, members, whole.nulls().cloned())?);
+                conform(&variants, &variant::layout()).map_err(raised)?
+            }
             Conversion::Struct(fields, parts) => {
                 let column = |(field, part): (&FieldRef, &Option<(usize, Conversion)>)| match part {
                     Some((at, conversion)) => conversion.apply(array.as_struct().column(*at)),

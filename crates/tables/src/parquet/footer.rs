@@ -38,6 +38,8 @@ static KEPT_BYTES: AtomicUsize = AtomicUsize::new(0);
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct RowGroup {
     pub index: usize,
+    /// How many rows the file has before it.
+    pub rows_before: u64,
     /// The row at which the range starts.
     pub first: u64,
     /// The bytes are those of the columns that are read, without compression.
@@ -49,11 +51,12 @@ pub struct RowGroup {
 }
 
 impl RowGroup {
-    fn new(index: usize, group: &RowGroupMetaData) -> Self {
+    fn new(index: usize, rows_before: u64, group: &RowGroupMetaData) -> Self {
         let stored_bytes = group.compressed_size() as u64;
         let has_page_index = group.columns().iter().all(|column| column.offset_index_offset().is_some());
         Self {
             index,
+            rows_before,
             first: 0,
             size: Size { rows: group.num_rows() as u64, bytes: group.columns().iter().map(inflated_bytes).sum() },
             stored_bytes,
@@ -91,7 +94,10 @@ pub struct Summary {
 impl Summary {
     fn new(layout: Arc<Layout>, metadata: &ParquetMetaData) -> Self {
         let groups = metadata.row_groups();
-        let row_groups = groups.iter().enumerate().map(|(index, group)| RowGroup::new(index, group));
+        let row_groups = groups.iter().enumerate().scan(0u64, |rows, (index, group)| {
+            let rows_before = std::mem::replace(rows, rows.wrapping_add(group.num_rows() as u64));
+            Some(RowGroup::new(index, rows_before, group))
+        });
         let row_groups: Arc<[RowGroup]> = row_groups.filter(|group| group.size.rows > 0).collect();
         let is_wide = row_groups.iter().any(|group| group.size.work() > group.size.rows);
         let of_leaf = |leaf| groups.iter().filter_map(|group| group.columns().get(leaf)).map(inflated_bytes).sum();

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::{Result, exec_err};
 use datafusion::parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
-use datafusion::parquet::basic::{ConvertedType, Type as Physical};
+use datafusion::parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use datafusion::parquet::file::metadata::FileMetaData;
 use unskew_plan::{Type, UNSUPPORTED_FEATURE};
 use unskew_values::json_schema::{self, Declared, Fidelity};
@@ -72,7 +72,12 @@ impl Layout {
             columns.push(Column { shape, leaves: first..count });
         }
 
-        let fields = stored.iter().zip(&columns).map(|(field, column)| table_field(field.name(), &column.shape));
+        let fields = columns.iter().zip(schema.root_schema().get_fields()).map(|(column, group)| {
+            match group.get_basic_info().logical_type_ref() {
+                Some(LogicalType::Variant { .. }) => Field::new(group.name(), to_arrow(&Type::Variant), true),
+                _ => table_field(group.name(), &column.shape),
+            }
+        });
         let fields = match declared {
             Some(declared) => as_declared(fields.collect(), declared, rules),
             None => fields.collect(),
@@ -151,6 +156,7 @@ fn as_declared(stored: Vec<Field>, declared: Vec<Declared>, rules: &Rules) -> Ve
 fn refined(stored: &Type, declared: &Type) -> Type {
     match (stored, declared) {
         (Type::BigInt | Type::DayTime(_), Type::DayTime(_)) | (Type::Int, Type::YearMonth(_)) => declared.clone(),
+        (Type::Struct(_), Type::Variant) => Type::Variant,
         (Type::Binary | Type::String, _) if declared.is_string() => declared.clone(),
         (Type::Array { element: stored, .. }, Type::Array { element: declared, .. }) => {
             Type::array(refined(stored, declared), true)

@@ -24,9 +24,16 @@ mod table;
 mod writer;
 
 pub use self::bounds::ColumnFacts;
+pub use self::calendar::{LEGACY_DATES_KEY, Mode, Rebase, ZONE_KEY};
+pub use self::conversion::{Conversion, position};
 pub use self::decoder::ParquetDecoder;
 pub use self::footer::RowGroup;
 pub use self::input::check_versions;
 pub use self::layout::check_readable;
+pub use self::layout::{SPARK_VERSION_KEY, plain_type};
+pub use self::merge::Merged;
+pub use self::panics::caught;
+pub use self::rules::{is_on, rebase_mode};
+pub use self::shape::{Leaf, Names, Shape};
 pub use self::table::ParquetTable;
 pub use self::writer::ParquetFormat;

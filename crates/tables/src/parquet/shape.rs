@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use arrow::datatypes::{DataType, Field, Fields};
 use itertools::Itertools;
-use unskew_values::Zone;
+use unskew_values::{Zone, variant};
 
 use super::calendar::Rebase;
 use crate::types::map_type;
@@ -33,6 +33,9 @@ impl Shape {
     pub fn new(data_type: &DataType, describe: &mut impl FnMut(&DataType) -> Leaf) -> Self {
         use DataType::*;
         match data_type {
+            Struct(_) if variant::is_layout(data_type) => Shape::Struct(
+                ["value", "metadata"].map(|name| (name.to_owned(), Shape::Leaf(describe(&BinaryView)))).into(),
+            ),
             Struct(fields) => Shape::Struct(
                 fields.iter().map(|field| (field.name().clone(), Self::new(field.data_type(), describe))).collect(),
             ),
@@ -59,7 +62,9 @@ impl Shape {
     /// Without the fields that `to` has no use for. Adds to `is_kept` whether each of the leaves remains.
     pub fn narrowed(&self, to: &DataType, is_kept: &mut Vec<bool>) -> Shape {
         match (self, to) {
-            (Shape::Struct(parts), DataType::Struct(fields)) => Shape::Struct(narrowed_parts(parts, fields, is_kept)),
+            (Shape::Struct(parts), DataType::Struct(fields)) if !variant::is_layout(to) => {
+                Shape::Struct(narrowed_parts(parts, fields, is_kept))
+            }
             (Shape::List(item), DataType::List(field)) => Shape::List(item.narrowed(field.data_type(), is_kept).into()),
             (Shape::Map(key, value), DataType::Map(entries, _)) if let DataType::Struct(pair) = entries.data_type() => {
                 let key = key.narrowed(pair[0].data_type(), is_kept);

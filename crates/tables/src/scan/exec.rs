@@ -44,6 +44,7 @@ impl ScanExec {
         let is_same_split = |(a, b): (&Split, &Split)| {
             let is_same_part = match (&a.part, &b.part) {
                 (Part::RowGroup(a), Part::RowGroup(b)) => (a.index, a.range()) == (b.index, b.range()),
+                (Part::Block(a), Part::Block(b)) => a.bytes == b.bytes,
                 _ => true,
             };
             a.file == b.file && is_same_part && a.partition_values == b.partition_values
@@ -83,7 +84,7 @@ impl ScanExec {
         let files = self.by_file().map(<[Split]>::to_vec).collect_vec();
         let files_at_once = match reader.decoder {
             Decoder::Parquet(_) => PARQUET_FILES_AT_ONCE,
-            Decoder::Text(_) => 1,
+            Decoder::Blocks(_) | Decoder::Text(_) => 1,
         };
         let mut rows_before = 0;
         let opened = stream::iter(files).map(move |splits| {
@@ -108,10 +109,11 @@ impl DisplayAs for ScanExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let format = match self.reader.decoder {
             Decoder::Parquet(_) => "Parquet",
+            Decoder::Blocks(ref decoder) => decoder.name(),
             Decoder::Text(_) => "text",
         };
         let columns = self.reader.schema.fields().iter().map(|field| field.name()).join(", ");
-        write!(f, "Scan {format}: files={}", self.by_file().count())?;
+        write!(f, "Scan {format}: files={}", self.splits.iter().dedup_by(|a, b| a.file == b.file).count())?;
         if !self.reader.key_filters.is_empty() {
             let filtered = self.reader.key_filters.iter().map(|filter| self.reader.stored.field(filter.column).name());
             write!(f, ", keyFilters=[{}]", filtered.format(", "))?;

@@ -39,6 +39,7 @@ pub struct Narrowing {
 enum Origin {
     Stored(usize),
     Partition(usize),
+    RowIndex,
 }
 
 fn covering(a: RangeInclusive<i64>, b: RangeInclusive<i64>) -> RangeInclusive<i64> {
@@ -48,6 +49,9 @@ fn covering(a: RangeInclusive<i64>, b: RangeInclusive<i64>) -> RangeInclusive<i6
 impl ScanExec {
     fn origin(&self, column: usize) -> Origin {
         let Reader { schema, stored, .. } = &*self.reader;
+        if schema.field(column).name() == unskew_plan::FileFact::RowIndex.column() {
+            return Origin::RowIndex;
+        }
         let position = |field: &Field| stored.fields().iter().position(|other| other.name() == field.name());
         let partitions_before = || schema.fields()[..column].iter().filter(|field| position(field).is_none()).count();
         position(schema.field(column)).map_or_else(|| Origin::Partition(partitions_before()), Origin::Stored)
@@ -68,7 +72,7 @@ impl ScanExec {
                     distinct: None,
                 })
             }
-            (_, Decoder::Parquet(decoder), Part::RowGroup(group)) => {
+            (Origin::Stored(_), Decoder::Parquet(decoder), Part::RowGroup(group)) => {
                 decoder.facts(&split.file, group.index, self.reader.schema.field(column))
             }
             _ => None,
@@ -88,6 +92,7 @@ impl ScanExec {
             Origin::Partition(at) => {
                 Some(splits.iter().map(|split| &split.partition_values[at]).dedup().count() as u64)
             }
+            Origin::RowIndex => None,
             Origin::Stored(_) if range.is_some() => None,
             Origin::Stored(_) => {
                 known.iter().map(few).collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max())
@@ -101,6 +106,7 @@ impl ScanExec {
         let mut reader = Reader::clone(&self.reader);
         let mut splits = self.splits().to_vec();
         match self.origin(column) {
+            Origin::RowIndex => {}
             Origin::Partition(_) if splits.is_empty() => {}
             Origin::Partition(at) => {
                 let values = ScalarValue::iter_to_array(splits.iter().map(|split| split.partition_values[at].clone()))?;

@@ -1,8 +1,11 @@
 //! Turns splits into the rows that a query asked for.
 
+use crate::blocks::BlockDecoder;
+use arrow::array::Int64Array;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use unskew_plan::FileFact;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
@@ -24,6 +27,7 @@ use crate::text::{Chunk, Layout, TextDecoder};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Decoder {
     Parquet(ParquetDecoder),
+    Blocks(BlockDecoder),
     Text(TextDecoder),
 }
 
@@ -80,6 +84,16 @@ impl Reader {
                 let parse = move |chunk: Result<Chunk>| reader.parse(&context, &first, &chunk?.bytes);
                 Ok(chunks.map(move |chunk| Ok(NumberedRows::consecutive(first_number, parse(chunk)?))).boxed())
             }
+            Decoder::Blocks(decoder) => {
+                let Part::Block(block) = &first.part else { return internal_err!("a scan of blocks was given none") };
+                let rows =
+                    decoder.read(Stores::of(&context), first.file.clone(), block.clone(), Arc::clone(&self.stored));
+                Ok(rows
+                    .map(move |rows| {
+                        Ok(NumberedRows::consecutive(first_number, reader.sifted(&context, &first, rows?)?))
+                    })
+                    .boxed())
+            }
             Decoder::Parquet(decoder) => {
                 let mut row_groups = Vec::new();
                 let mut number = first_number;
@@ -92,10 +106,16 @@ impl Reader {
                 }
                 let columns = Arc::clone(&self.stored);
                 let sieve = Sieve::new(&self.stored, self.filter.as_ref(), &self.key_filters)?;
-                let rows = decoder.read(&context, first.file.clone(), row_groups, columns, self.filter.clone(), sieve);
+                let rows =
+                    decoder.read(&context, first.file.clone(), row_groups.clone(), columns, self.filter.clone(), sieve);
                 let complete = move |rows: NumberedRows| {
                     ScanCounters::of(&context).rows.fetch_add(rows.span.end - rows.span.start, Relaxed);
-                    let batch = reader.complete(&first, rows.batch.clone())?;
+                    let index_of = |row| {
+                        let number = rows.number_of(row);
+                        let (start, group) = row_groups[row_groups.partition_point(|(start, _)| *start <= number) - 1];
+                        (group.rows_before + group.first + number - start).cast_signed()
+                    };
+                    let batch = reader.complete(&first, rows.batch.clone(), &index_of)?;
                     Ok(rows.with_batch(batch))
                 };
                 Ok(rows.map(move |rows| complete(rows?)).boxed())
@@ -112,13 +132,17 @@ impl Reader {
         let (decoder, layout) = self.as_text(split)?;
         let parsed = decoder.parse(layout, chunk, &self.stored).map_err(|error| within(&split.file.location, error))?;
         ScanCounters::of(context).malformed_rows.fetch_add(parsed.malformed, Relaxed);
-        let rows = parsed.rows;
+        self.sifted(context, split, parsed.rows)
+    }
+
+    /// For rows that were decoded without regard to the key filters.
+    fn sifted(&self, context: &TaskContext, split: &Split, mut rows: RecordBatch) -> Result<RecordBatch> {
         ScanCounters::of(context).rows.fetch_add(rows.num_rows() as u64, Relaxed);
-        if self.key_filters.is_empty() {
-            return self.complete(split, rows);
+        if !self.key_filters.is_empty() {
+            let mut sieve = Sieve::new(&self.stored, None, &self.key_filters)?;
+            rows = sieve.sift(rows.num_rows(), |column, positions| pick(rows.column(column), positions))?.0;
         }
-        let mut sieve = Sieve::new(&self.stored, None, &self.key_filters)?;
-        self.complete(split, sieve.sift(rows.num_rows(), |column, positions| pick(rows.column(column), positions))?.0)
+        self.complete(split, rows, &|row| row as i64)
     }
 
     fn as_text<'a>(&'a self, split: &'a Split) -> Result<(&'a TextDecoder, &'a Layout)> {
@@ -128,8 +152,8 @@ impl Reader {
         }
     }
 
-    /// Adds a file's partition columns.
-    fn complete(&self, split: &Split, stored: RecordBatch) -> Result<RecordBatch> {
+    /// Adds a file's partition columns and facts. `index_of` gives a row's place in the file.
+    fn complete(&self, split: &Split, stored: RecordBatch, index_of: &dyn Fn(usize) -> i64) -> Result<RecordBatch> {
         let (_, columns, rows) = stored.into_parts();
         let mut stored = self.stored.fields().iter().zip(columns).peekable();
         let mut partition_values = split.partition_values.iter();
@@ -137,6 +161,9 @@ impl Reader {
         for field in self.schema.fields() {
             columns.push(match stored.next_if(|(stored, _)| stored.name() == field.name()) {
                 Some((_, column)) => column,
+                None if field.name() == FileFact::RowIndex.column() => {
+                    Arc::new(Int64Array::from_iter_values((0..rows).map(index_of)))
+                }
                 None => partition_values
                     .next()
                     .ok_or_else(|| internal_datafusion_err!("a split has no value for {}", field.name()))?

@@ -1,5 +1,6 @@
 //! The parts of a table that tasks read.
 
+use crate::blocks::Block;
 use std::ops::Range;
 
 use datafusion::common::ScalarValue;
@@ -18,13 +19,14 @@ const INFLATION: u64 = 4;
 pub struct Split {
     pub file: DataFile,
     pub part: Part,
-    /// The values of the scan's partition columns, in its order.
+    /// The values of the scan's partition columns and file facts, in its order.
     pub partition_values: Vec<ScalarValue>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Part {
     RowGroup(RowGroup),
+    Block(Block),
     /// A whole text file.
     Records(Layout),
 }
@@ -34,6 +36,7 @@ impl Split {
     pub fn size(&self) -> Size {
         match &self.part {
             Part::RowGroup(group) => group.size,
+            Part::Block(block) => Size { rows: block.rows, bytes: block.stored_bytes() * INFLATION },
             Part::Records(_) => {
                 let is_compressed = Codec::of_file(self.file.location.as_str()).is_some();
                 let bytes = if is_compressed { self.file.size * INFLATION } else { self.file.size };
@@ -49,6 +52,7 @@ impl Split {
             Part::RowGroup(group) => {
                 scan::Part { size, stored_bytes: group.stored_bytes, least_read_bytes: Some(group.least_read_bytes) }
             }
+            Part::Block(block) => scan::Part { size, stored_bytes: block.stored_bytes(), least_read_bytes: None },
             Part::Records(_) => scan::Part { size, stored_bytes: size.bytes, least_read_bytes: None },
         }
     }
@@ -57,7 +61,7 @@ impl Split {
     pub fn weight(&self) -> u64 {
         match &self.part {
             Part::RowGroup(group) => group.stored_bytes,
-            Part::Records(_) => self.size().bytes / INFLATION,
+            Part::Block(_) | Part::Records(_) => self.size().bytes / INFLATION,
         }
     }
 
@@ -65,7 +69,7 @@ impl Split {
     pub fn rows(&self, rows: Range<u64>) -> Option<Split> {
         match &self.part {
             Part::RowGroup(group) => Some(Split { part: Part::RowGroup(group.part(rows)), ..self.clone() }),
-            Part::Records(_) => None,
+            Part::Block(_) | Part::Records(_) => None,
         }
     }
 

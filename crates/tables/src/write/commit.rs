@@ -216,7 +216,7 @@ async fn take_back(stores: &Stores, owner: &Owner, folder: &Location, write: &Wr
 }
 
 async fn files_of(stores: &Stores, folder: &Location, write: &WriteId) -> Result<Vec<Location>> {
-    let files = list_all(stores, folder).await?.into_iter().map(|listed| listed.file.location);
+    let files = list_all(stores, folder).await?.into_iter().map(|listed| listed.location);
     Ok(files.filter(|file| WriteId::in_name_of(file) == Some(write.as_str())).collect())
 }
 

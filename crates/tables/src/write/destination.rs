@@ -54,8 +54,6 @@ pub struct Destination {
     /// With one, the output is a folder of such files, whatever its name.
     pub format: Option<Format>,
     pub options: Options,
-    /// Whether the job asked for one file in each folder.
-    pub is_one_file: bool,
     /// The folders that the query reads, as it found them.
     pub inputs: Vec<Arc<Sighting>>,
     pub receipt: Receipt,

@@ -10,7 +10,7 @@ use super::destination::{Replacing, SaveMode};
 use crate::conditions::{PATH_ALREADY_EXISTS, blame};
 use crate::data_file::DataFile;
 use crate::format::Format;
-use crate::journal::{Listed, SUCCESS};
+use crate::journal::SUCCESS;
 use crate::listing::{LoggedTable, STREAM_LOG, is_hidden};
 use crate::location::{Location, about};
 use crate::partitions::{Folders, HIDING_SUFFIXES};
@@ -62,9 +62,9 @@ pub struct Existing<'a> {
 }
 
 impl Target {
-    pub fn examine<'a>(&'a self, files: &'a [Listed]) -> Result<Existing<'a>> {
+    pub fn examine<'a>(&'a self, files: &'a [DataFile]) -> Result<Existing<'a>> {
         let mut entries = Vec::new();
-        for Listed { file, .. } in files {
+        for file in files {
             let Some(name) = file.location.below(&self.folder) else { continue };
             self.check_owner(name)?;
             entries.push(Entry { file, name, kind: self.kind_of(name) });

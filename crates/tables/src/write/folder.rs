@@ -35,7 +35,6 @@ pub struct FolderWrite {
     instructions: Arc<Instructions>,
     /// The columns of the file that stands for a result without rows, if there is to be one.
     placeholder: Option<SchemaRef>,
-    is_one_file: bool,
     marks_success: bool,
     inputs: Vec<Arc<Sighting>>,
     receipt: Receipt,
@@ -50,7 +49,7 @@ impl FolderWrite {
         let mode = destination.take_mode(context)?;
         let file_rows = destination.take_file_rows(context)?;
         let marks_success = destination.take_marking(context)?;
-        let Destination { replacing, format, mut options, is_one_file, inputs, receipt, .. } = destination;
+        let Destination { replacing, format, mut options, inputs, receipt, .. } = destination;
         let format = FileFormat::new(context, format.unwrap_or(Format::Parquet), &mut options)?;
         options.finish()?;
 
@@ -90,7 +89,6 @@ impl FolderWrite {
             target,
             instructions: Arc::new(instructions),
             placeholder,
-            is_one_file,
             marks_success,
             inputs,
             receipt,
@@ -100,11 +98,6 @@ impl FolderWrite {
 
     pub fn partition_by(&self) -> &[usize] {
         &self.instructions.partition_by
-    }
-
-    /// Whether the job asked for one writer for each folder.
-    pub fn is_one_file(&self) -> bool {
-        self.is_one_file
     }
 
     /// What puts a [`WriteExec`] on top of a task's rows.

@@ -1,5 +1,6 @@
 //! The format of the files that a write makes.
 
+use crate::blocks::{AvroFormat, OrcFormat};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,8 @@ use crate::text::TextFormat;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FileFormat {
     Parquet(ParquetFormat),
+    Orc(OrcFormat),
+    Avro(AvroFormat),
     Text(TextFormat),
 }
 
@@ -21,6 +24,8 @@ impl FileFormat {
     pub fn new(context: &Context, format: Format, options: &mut Options) -> Result<Self> {
         Ok(match format {
             Format::Parquet => Self::Parquet(ParquetFormat::new(context, options)?),
+            Format::Orc => Self::Orc(OrcFormat::new(context, options)?),
+            Format::Avro => Self::Avro(AvroFormat::new(context, options)?),
             _ => Self::Text(TextFormat::new(context, format, options)?),
         })
     }
@@ -29,6 +34,8 @@ impl FileFormat {
     pub fn extension(&self) -> String {
         match self {
             Self::Parquet(format) => format.extension(),
+            Self::Orc(format) => format.extension(),
+            Self::Avro(format) => format.extension(),
             Self::Text(format) => format.extension(),
         }
     }
@@ -36,6 +43,8 @@ impl FileFormat {
     pub fn encoder(&self, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
         match self {
             Self::Parquet(format) => format.encoder(schema.clone()),
+            Self::Orc(format) => format.encoder(schema),
+            Self::Avro(format) => format.encoder(schema),
             Self::Text(format) => format.encoder(schema),
         }
     }

@@ -54,8 +54,9 @@ impl FileWrite {
             }
         };
         if Codec::of_file(&path).is_some() {
-            if format == Format::Parquet {
-                return Err(about(path, "Parquet is compressed within, so its name ends in .parquet"));
+            if matches!(format, Format::Parquet | Format::Orc | Format::Avro) {
+                let extension = format!("{format:?}").to_lowercase();
+                return Err(about(path, format!("{format:?} is compressed within, so its name ends in .{extension}")));
             }
             options.set("compression", path.rsplit('.').next().unwrap_or_default().to_lowercase());
         }

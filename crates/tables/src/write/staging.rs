@@ -16,7 +16,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::remove::remove;
 use super::staged::StagedFile;
 use super::upload::Ticket;
-use crate::journal::{FOLDER, Listed, WriteId, list_all, make_folder};
+use crate::data_file::DataFile;
+use crate::journal::{FOLDER, WriteId, list_all, make_folder};
 use crate::location::{Location, about};
 use crate::scratch::Scratch;
 use crate::stores::{REQUESTS_AT_ONCE, Stores};
@@ -95,7 +96,7 @@ impl Staging {
             return Ok(());
         }
         let all = list_all(&self.stores, &self.table.join(FOLDER)).await?;
-        let write_of = |note: &Listed| Some(note.file.location.parent()?.name().strip_prefix(PREFIX)?.to_owned());
+        let write_of = |note: &DataFile| Some(note.location.parent()?.name().strip_prefix(PREFIX)?.to_owned());
         for (write, notes) in all.into_iter().into_group_map_by(write_of) {
             let Some(write) = write.filter(|write| !self.folder.name().ends_with(write.as_str())) else { continue };
             let is_silent = notes.iter().all(|note| Utc::now() - note.modified > ABANDONED_AFTER);
@@ -125,8 +126,12 @@ async fn show_life(stores: Arc<Stores>, sign: Location) {
 }
 
 /// Aborts the uploads that the notes name, and only then deletes the notes.
-async fn discard(stores: &Stores, table: &Location, notes: Vec<Listed>, completed: &HashSet<&Location>) -> Result<()> {
-    let notes = notes.into_iter().map(|note| note.file).collect_vec();
+async fn discard(
+    stores: &Stores,
+    table: &Location,
+    notes: Vec<DataFile>,
+    completed: &HashSet<&Location>,
+) -> Result<()> {
     let open = notes.iter().filter(|note| note.size > 0 && !completed.contains(&note.location));
     let aborts = open.map(|note| abort_noted(stores, &note.location)).collect_vec();
     stream::iter(aborts).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;

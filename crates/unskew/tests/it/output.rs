@@ -7,6 +7,7 @@ use crate::servers::files_under;
 
 crate::on_both_backends!(
     a_hot_value_gets_several_files_and_a_small_one_a_single_file,
+    a_write_has_the_files_that_the_job_asks_for,
     modes_replace_only_what_they_say
 );
 
@@ -34,6 +35,20 @@ async fn a_hot_value_gets_several_files_and_a_small_one_a_single_file(bench: Ben
     let files = |value: u32| files_under(bench.path(&format!("out/Part={value}")).as_ref()).len();
     assert!(applied(&profile, "split_write") && files(1) > 4 && (2..20).all(|value| files(value) == 1));
     assert_eq!(read(&bench, "SELECT count(*), sum(id), count_if(part = 1) FROM out").await, "10000 49995000 9050");
+}
+
+async fn a_write_has_the_files_that_the_job_asks_for(bench: Bench) {
+    let bench = bench.with_fact_and_dimension(10_000).await;
+    for (name, hint, files) in
+        [("even", "REPARTITION(7)", 7), ("keyed", "REPARTITION(3, id)", 3), ("one", "COALESCE(1)", 1)]
+    {
+        write(&bench, &format!("SELECT /*+ {hint} */ id FROM f"), name, SaveMode::Error, &[]).await.unwrap();
+        let sql = format!(
+            "SELECT count(DISTINCT _metadata.file_name), count(*), sum(id) FROM parquet.`{}`",
+            bench.path(name)
+        );
+        assert_eq!(read(&bench, &sql).await, format!("{files} 10000 49995000"));
+    }
 }
 
 async fn modes_replace_only_what_they_say(bench: Bench) {

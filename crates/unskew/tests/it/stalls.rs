@@ -17,6 +17,7 @@ use crate::servers::{Cluster, Executor, Process, files_under, wait_until};
 /// Four million pairs, which an executor at a hundredth of its speed cannot finish before it is noticed.
 const JOIN: &str = "SELECT count(*), sum(a.id * b.v) FROM f a JOIN f b ON a.k = b.k AND b.id < 500";
 const SLOW_OR_SILENT: &str = "their executor was slow, silent or gone";
+const OVERTAKEN: &str = "a second attempt on another executor ended first";
 
 fn is_join(event: &Event) -> bool {
     matches!(event, Event::StageStarted { name, .. } if name.starts_with("join"))
@@ -145,13 +146,14 @@ async fn a_writer_that_wakes_after_it_was_replaced_adds_no_rows() {
         victim.process.signal("CONT");
     };
     let write = async |session: &mut Session| {
-        let query = session.sql("SELECT id, md5(string(id)) AS text FROM range(0, 600000, 1, 4)").await.unwrap();
+        let query = session.sql("SELECT id, md5(string(id)) AS text FROM range(600000)").await.unwrap();
         query.write(&bench.path("copy"), SaveMode::Error, &[]).await.unwrap();
         query.profile()
     };
     let starts = |event: &Event| matches!(event, Event::StageStarted { .. });
     let (profile, ()) = with_fault(&bench, starts, || (), pause_in_mid_file, write).await;
-    assert!(ran_again(&profile, SLOW_OR_SILENT), "{profile:#?}");
+    // Its task is replaced when it is overdue or when its executor is set aside, whichever comes first.
+    assert!(ran_again(&profile, OVERTAKEN) || ran_again(&profile, SLOW_OR_SILENT), "{profile:#?}");
     block_in_place(|| cluster.wait_for_executors());
     let (rows, _) = run(&mut bench.session().await, "SELECT count(*), count(DISTINCT id) FROM copy").await.unwrap();
     assert_eq!(rows, [["600000", "600000"]]);
@@ -179,7 +181,7 @@ async fn a_task_that_hangs_on_a_healthy_executor_is_overtaken() {
     let query = async |session: &mut Session| bench.check_in(session, settings, "SELECT sum(id) FROM f").await;
     let starts = |event: &Event| matches!(event, Event::StageStarted { .. });
     let (profile, ()) = with_fault(&bench, starts, hang, mend, query).await;
-    assert!(ran_again(&profile, "a second attempt on another executor ended first"), "{profile:#?}");
+    assert!(ran_again(&profile, OVERTAKEN), "{profile:#?}");
     assert!(cluster.executors.iter().all(|executor| cluster.lists(executor)));
     // The first attempt still hangs, and must not hold up its slot. Its file goes once it is let go.
     assert_all_take_tasks(&bench).await;

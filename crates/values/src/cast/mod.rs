@@ -13,8 +13,9 @@ mod to_text;
 
 use std::sync::Arc;
 
+use crate::variant;
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
-pub use rules::{can_cast, can_store, can_widen, check, is_native, makes_nulls};
+pub use rules::{can_be_in_variant, can_cast, can_store, can_widen, check, is_native, makes_nulls};
 pub use to_text::to_pretty_text;
 use unskew_plan::{CastMode, Error, Result, Semantics, Type};
 
@@ -45,6 +46,12 @@ impl Cast<'_> {
         }
         if self.from == self.to || (self.from.is_string() && self.to.is_string()) {
             return Ok(Arc::clone(values));
+        }
+        if *self.from == Type::Variant {
+            return variant::extract(&variant::all(values)?, self.to, self.mode != CastMode::Try, self.semantics);
+        }
+        if *self.to == Type::Variant {
+            return variant::pack(values, self.from);
         }
         if self.to.is_nested() {
             return nested::cast(self, values);

@@ -41,12 +41,24 @@ fn can_cast_leaf(from: &Type, to: &Type) -> bool {
     let is_number_or_boolean = |side: &Type| side.is_numeric() || *side == Type::Boolean;
     match (from, to) {
         _ if from == to || *from == Type::Null || to.is_string() => true,
+        (Type::Variant, _) => can_be_in_variant(to),
+        // Objects have no order of keys, so they are made only by asking for them.
+        (_, Type::Variant) => {
+            can_be_in_variant(from) && !from.contains(&|part| matches!(part, Type::Struct(_) | Type::Map { .. }))
+        }
         _ if from.is_string() => to.is_atomic() || *to == Type::CalendarInterval,
         (Type::YearMonth(_), Type::YearMonth(_)) | (Type::DayTime(_), Type::DayTime(_)) => true,
         (interval, other) | (other, interval) if interval.is_ansi_interval() => is_exact(other),
         (Type::Timestamp, number) | (number, Type::Timestamp) if number.is_numeric() => true,
         _ => (from.is_datetime() && to.is_datetime()) || (is_number_or_boolean(from) && is_number_or_boolean(to)),
     }
+}
+
+pub fn can_be_in_variant(data_type: &Type) -> bool {
+    !data_type.contains(&|part| match part {
+        Type::Map { key, .. } => !key.is_string(),
+        _ => part.is_ansi_interval() || matches!(part, Type::CalendarInterval | Type::Null),
+    })
 }
 
 fn is_legacy_cast(from: &Type, to: &Type) -> bool {
@@ -61,6 +73,7 @@ fn is_legacy_cast(from: &Type, to: &Type) -> bool {
 /// Whether the cast may turn a value into NULL. This decides a column's nullability, and is cautious where Spark is.
 pub fn makes_nulls(from: &Type, to: &Type, mode: CastMode) -> bool {
     match mode {
+        _ if *from == Type::Variant => true,
         CastMode::Try => !(can_widen(from, to) || (from.is_string() && *to == Type::Binary)),
         CastMode::Ansi | CastMode::Legacy => may_fail(from, to),
     }
@@ -68,7 +81,9 @@ pub fn makes_nulls(from: &Type, to: &Type, mode: CastMode) -> bool {
 
 fn may_fail(from: &Type, to: &Type) -> bool {
     match (from, to) {
-        _ if from == to || *from == Type::Null || to.is_string() => false,
+        _ if from == to || *from == Type::Null || *to == Type::Variant => false,
+        (Type::Variant, _) => true,
+        _ if to.is_string() => false,
         _ if from.is_string() => *to != Type::Binary,
         (Type::Timestamp, Type::TinyInt | Type::SmallInt | Type::Int) => true,
         (Type::Float | Type::Double, Type::Timestamp) => true,

@@ -16,6 +16,7 @@ use crate::spelling::{
     Amounts, Zone, write_clock, write_date, write_decimal, write_float, write_interval, write_shifted_clock,
     write_short_decimal,
 };
+use crate::variant;
 
 /// Appends a row's value.
 type Writer<'a> = Box<dyn FnMut(&mut String, usize) + 'a>;
@@ -111,6 +112,10 @@ impl Style {
             }
             Type::CalendarInterval => each::<IntervalMonthDayNanoType>(values, |out, value| {
                 Amounts { months: value.months, days: value.days, micros: value.nanoseconds / 1000 }.write(out);
+            }),
+            Type::Variant => Box::new(move |out, row| match variant::at(values, row) {
+                Ok(value) => value.iter().for_each(|value| variant::write_json(out, value, self.zone)),
+                Err(error) => out.push_str(error.message()),
             }),
             Type::Array { element, .. } => {
                 let lists = values.as_list::<i32>();

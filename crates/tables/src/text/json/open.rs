@@ -1,7 +1,10 @@
 //! Opens JSON files: takes the options, and finds the columns if no schema was given.
 
+use arrow::datatypes::Field;
+use datafusion::common::plan_err;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use unskew_values::variant;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result};
@@ -30,7 +33,18 @@ pub async fn open_as_spark(
     given: Option<SchemaRef>,
     options: &mut Options,
 ) -> Result<Opened> {
+    let single = options
+        .take("singleVariantColumn")
+        .map(|name| Arc::new(Schema::new(vec![Field::new(name, variant::layout(), true)])));
+    if let (Some(single), Some(given)) = (&single, &given)
+        && given.field_with_name(single.field(0).name()).map(Field::data_type).ok() != Some(&variant::layout())
+    {
+        return plan_err!("the option singleVariantColumn must name the schema's column, which is a variant");
+    }
+    let keeps_records_whole = single.is_some();
+    let given = single.or(given);
     let reader = JsonReader {
+        keeps_records_whole,
         allowed: Allowances::take(options)?,
         charset: Charset::take(options)?,
         line_end: LineEnd::take(options)?,
@@ -62,6 +76,7 @@ pub async fn detect(context: &Context, files: &[DataFile], options: &mut Options
         times: TimeOptions::new(&context.zone),
         policy: Policy { mode: Mode::FailFast, corrupt_column: None },
         is_strict: true,
+        keeps_records_whole: false,
     };
     let schema = infer(context, &reader, files, &layouts, Rules::Exact).await?;
     Ok((reader, schema, layouts))

@@ -39,6 +39,8 @@ pub struct JsonReader {
     pub(super) policy: Policy,
     /// The command line reads every value and refuses a broken one. Spark reads the first value of each record.
     pub(super) is_strict: bool,
+    /// Whether each record is the value of the one column, a variant.
+    pub(super) keeps_records_whole: bool,
 }
 
 impl JsonReader {
@@ -91,7 +93,7 @@ impl JsonReader {
     pub fn parse(&self, layout: JsonLayout, bytes: &[u8], schema: &SchemaRef) -> Result<Parsed> {
         let text = lossy(bytes);
         let (records, tape) = self.records(layout, bytes, &text).map_err(|cause| exec_datafusion_err!("{cause}"))?;
-        let (objects, mut causes) = rows(&records, &tape);
+        let (objects, mut causes) = if self.keeps_records_whole { whole(&records) } else { rows(&records, &tape) };
         let mut converter = Converter {
             tape: &tape,
             times: &self.times,
@@ -101,7 +103,8 @@ impl JsonReader {
         };
         let fields = self.policy.data_fields(schema);
         let mut columns = Vec::new();
-        for (values, field) in converter.fields(&objects, &fields).into_iter().zip(fields) {
+        let values = if self.keeps_records_whole { vec![objects.clone()] } else { converter.fields(&objects, &fields) };
+        for (values, field) in values.into_iter().zip(fields) {
             columns.push(converter.column(&values, &spark_type(field)?)?.values);
             for record in converter.malformed_records.drain(..) {
                 causes[record as usize].get_or_insert(Cause::Value(field));
@@ -131,4 +134,11 @@ fn rows<'a>(records: &[Record], tape: &Tape) -> (Vec<Slot>, Vec<Option<Cause<'a>
         }
     }
     (objects, causes)
+}
+
+fn whole<'a>(records: &[Record]) -> (Vec<Slot>, Vec<Option<Cause<'a>>>) {
+    let row = |(found, record): (&Record, u32)| {
+        (Slot { value: found.value, record }, found.value.is_none().then_some(Cause::NoJsonObject))
+    };
+    records.iter().zip(0..).map(row).unzip()
 }
