@@ -16,7 +16,8 @@ from pyarrow import orc
 NOON = datetime.datetime(2024, 1, 31, 12, 0, 0, 123456, datetime.UTC)
 ROW = """
 SELECT true b, 2y t, 3L l, 1.5f f, -1.25 d, 'é' s, x'00ff' bytes, date'1969-12-31' day,
-    timestamp'2024-01-31 12:00:00.123456Z' at, array(1, NULL) a, map('k', array('v')) m, named_struct('x', 1, 'y', 'z') st
+    timestamp'2024-01-31 12:00:00.123456Z' at, array(1, NULL) a, map('k', array('v')) m,
+        named_struct('x', 1, 'y', 'z') st
 """
 VALUES = {"b": True, "t": 2, "l": 3, "f": 1.5, "d": Decimal("-1.25"), "s": "é", "bytes": b"\x00\xff"}
 VALUES |= {"day": datetime.date(1969, 12, 31), "a": [1, None], "st": {"x": 1, "y": "z"}}

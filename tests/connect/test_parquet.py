@@ -1,4 +1,4 @@
-"""The real Spark and we each write Parquet and ORC, and must both read them, and PyArrow's, with the same types and values."""
+"""The real Spark and we must read each other's Parquet and ORC, and PyArrow's, with the same types and values."""
 
 import datetime
 import json

@@ -6,7 +6,8 @@ from pyspark.sql import functions as F
 def run(spark, home):
     agents = ["Mozilla/5.0 (X11; Linux) Firefox/121.0", "Googlebot/2.1", "curl/8.4"]
     lines = [
-        f'10.0.{n % 3}.{n % 7} - - [{10 + n % 2}/Mar/2024:0{n % 9}:15:{10 + n}  +0100] "GET /shop/item%20{n % 4}?q=a+b&page={n % 3} HTTP/1.1" '
+        f"10.0.{n % 3}.{n % 7} - - [{10 + n % 2}/Mar/2024:0{n % 9}:15:{10 + n}  +0100] "
+        f'"GET /shop/item%20{n % 4}?q=a+b&page={n % 3} HTTP/1.1" '
         f'{[200, 404, 500, 200][n % 4]} {"-" if n % 5 == 0 else n * 311} "{agents[n % 3]}"'.replace("  ", " ")
         for n in range(40)
     ]

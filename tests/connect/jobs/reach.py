@@ -17,7 +17,8 @@ def run(spark, home):
     spark.sql(
         """
         WITH firsts AS (SELECT user, min(day) AS cohort FROM {visits} GROUP BY user)
-        SELECT * FROM (SELECT DISTINCT cohort, user, datediff(day, cohort) AS age FROM {visits} JOIN firsts USING (user) WHERE seconds >= :least)
+        SELECT * FROM (SELECT DISTINCT cohort, user, datediff(day, cohort) AS age FROM {visits}
+            JOIN firsts USING (user) WHERE seconds >= :least)
         PIVOT (count(user) FOR age IN (0 AS d0, 1 AS d1, 7 AS d7)) ORDER BY cohort
         """,
         args={"least": 2},

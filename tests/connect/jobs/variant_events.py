@@ -14,12 +14,15 @@ def run(spark, home):
     (home / "events.json").write_text("\n".join(map(json.dumps, events)))
     spark.read.option("singleVariantColumn", "event").json(str(home)).write.saveAsTable("raw_events")
     spark.sql("""
-        SELECT event:type::string, event:at::timestamp AS at, try_variant_get(event, '$.props.price', 'decimal(6,2)') AS price,
-            event:props.items::array<struct<sku: string, n: int>> AS items, is_variant_null(event:props.coupon) AS declined
+        SELECT event:type::string, event:at::timestamp AS at,
+            try_variant_get(event, '$.props.price', 'decimal(6,2)') AS price,
+            event:props.items::array<struct<sku: string, n: int>> AS items,
+                is_variant_null(event:props.coupon) AS declined
         FROM raw_events ORDER BY at
     """).show(truncate=False)
     spark.sql(
-        "SELECT key, schema_of_variant_agg(value) AS type, count(*) AS n FROM raw_events, LATERAL variant_explode(event:props) GROUP BY key ORDER BY key"
+        "SELECT key, schema_of_variant_agg(value) AS type, count(*) AS n FROM raw_events, "
+        "LATERAL variant_explode(event:props) GROUP BY key ORDER BY key"
     ).show(truncate=False)
     texts = spark.table("raw_events").select(F.to_json("event").alias("text"))
     texts.select(
