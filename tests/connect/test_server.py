@@ -413,3 +413,23 @@ except PySparkException as error:
     print("its rows would be lost" in str(error), spark.read.parquet("rewritten").count())
 """
     assert server.run(script) == "2\nTrue 7"
+
+
+def test_observed_metrics_are_those_of_the_rows_that_are_written(server):
+    script = """
+from pyspark.sql import Observation
+spark.range(10).write.saveAsTable("observed")
+seen, rows = Observation(), spark.table("observed")
+rows.observe(seen, F.max(rows.id).alias("most")).select(rows.id + 100).write.insertInto("observed", overwrite=True)
+print(seen.get["most"])
+try:
+    spark.range(3).observe(Observation(), F.sum(6 / F.col("id"))).write.insertInto("observed")
+except Exception as error:
+    print(error.getCondition(), spark.table("observed").count())
+seen, latest = Observation(), [F.max("u"), F.max("t")]
+drawn = spark.range(3).selectExpr("uuid() u", "current_timestamp() t").repartition(3)
+drawn.observe(seen, *latest).write.saveAsTable("drawn")
+written = spark.table("drawn")
+print(list(seen.get.values()) == list(written.agg(*latest).first()), len(written.inputFiles()))
+"""
+    assert server.run(script).split() == ["9", "DIVIDE_BY_ZERO", "10", "True", "3"]

@@ -1,6 +1,5 @@
 //! One call's view of its session, from the client's messages to a query that can run.
 
-use crate::translate::Observation;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,7 +12,7 @@ use unskew_session::{Query, on_large_stack, stage_table};
 
 use crate::proto;
 use crate::session::Session;
-use crate::translate::{Outline, Texts, Translator};
+use crate::translate::{Observation, Outline, Texts, Translator};
 
 pub struct Request {
     pub session: Arc<Session>,
@@ -23,6 +22,8 @@ pub struct Request {
     /// Of the plan that was translated.
     outline: Mutex<Outline>,
     pub observations: Mutex<Vec<Observation>>,
+    /// Of the observations that have been measured.
+    pub metrics: Mutex<Vec<proto::execute_plan_response::ObservedMetrics>>,
 }
 
 impl Request {
@@ -33,6 +34,7 @@ impl Request {
             texts: Texts::default(),
             outline: Mutex::default(),
             observations: Mutex::default(),
+            metrics: Mutex::default(),
         }
     }
 

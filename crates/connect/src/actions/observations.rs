@@ -13,6 +13,16 @@ use crate::translate::constant_at;
 use crate::types;
 
 pub async fn send(request: &Request, results: &Results) -> Result<()> {
+    measure(request).await?;
+    let metrics = std::mem::take(&mut *request.metrics.lock());
+    if !metrics.is_empty() {
+        results.send_metrics(metrics).await;
+    }
+    Ok(())
+}
+
+/// A write calls this before it starts, since it may replace what was observed, and must not commit if a metric fails.
+pub async fn measure(request: &Request) -> Result<()> {
     let observations = std::mem::take(&mut *request.observations.lock());
     for observation in observations {
         let query = request.bind(&observation.metrics).await?;
@@ -25,9 +35,13 @@ pub async fn send(request: &Request, results: &Results) -> Result<()> {
         }
         let keys = fields.into_iter().map(|field| field.name).collect();
         let plan_id = observation.id.unwrap_or_default();
-        results
-            .send_metrics(vec![ObservedMetrics { name: observation.name, values, keys, plan_id, ..Default::default() }])
-            .await;
+        request.metrics.lock().push(ObservedMetrics {
+            name: observation.name,
+            values,
+            keys,
+            plan_id,
+            ..Default::default()
+        });
     }
     Ok(())
 }

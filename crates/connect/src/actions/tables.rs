@@ -5,7 +5,8 @@ use unskew_plan::command::{CreateTable, IfExists, Insert, InsertTarget, Name, Pr
 use unskew_plan::{Command, Relation, Result, fail};
 use unskew_session::TableInfo;
 
-use crate::conditions::{INVALID, given, unsupported};
+use super::write::rows_to_write;
+use crate::conditions::{INVALID, unsupported};
 use crate::proto::WriteOperation;
 use crate::proto::write_operation::SaveMode;
 use crate::request::Request;
@@ -57,7 +58,7 @@ pub async fn insert_into(request: &Request, message: &WriteOperation, name: Name
 
 /// Bound beforehand, since `INSERT` would take a column named `default` for its keyword.
 async fn rows(request: &Request, message: &WriteOperation) -> Result<Relation> {
-    let query = request.query(given(&message.input)?).await?;
+    let query = rows_to_write(request, &message.input).await?;
     Ok(query.bound().clone().into_relation())
 }
 

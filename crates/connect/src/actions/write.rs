@@ -1,19 +1,19 @@
 //! `df.write`.
 
-use crate::translate::Translator;
 use unskew_plan::Expr;
 use unskew_plan::relation::Step;
 use unskew_plan::{Result, fail};
-use unskew_session::parse_name;
+use unskew_session::{Query, parse_name};
 use unskew_tables::{Destination, Manner, Options, SaveMode};
 
+use super::observations;
 use super::tables::{insert_into, save_as_table};
 use crate::conditions::{INVALID, PATH_ALREADY_EXISTS, given, known, unsupported};
-use crate::proto::WriteOperation;
 use crate::proto::write_operation::save_table::TableSaveMethod;
 use crate::proto::write_operation::{SaveMode as Mode, SaveType};
+use crate::proto::{Relation, WriteOperation};
 use crate::request::Request;
-use crate::translate::file_format;
+use crate::translate::{Translator, file_format};
 
 pub async fn write(request: &Request, message: &WriteOperation) -> Result<()> {
     check_buckets(request, message).await?;
@@ -33,6 +33,12 @@ pub async fn write(request: &Request, message: &WriteOperation) -> Result<()> {
             }
         }
     }
+}
+
+pub async fn rows_to_write(request: &Request, input: &Option<Relation>) -> Result<Query> {
+    let query = request.query(given(input)?).await?;
+    observations::measure(request).await?;
+    Ok(query)
 }
 
 /// Buckets and clusters spare Spark a shuffle or a scan, and change no row. A hot key would fill one bucket, so none are made.
@@ -63,8 +69,7 @@ async fn save(request: &Request, message: &WriteOperation, path: Option<&String>
         (Some(_), Some(_)) => return fail!(INVALID, "a path was given both as an option and to save"),
     };
     let format = file_format(&request.engine, message.source())?;
-    let input = given(&message.input)?;
-    let query = request.query(input).await?;
+    let query = rows_to_write(request, &message.input).await?;
     let destination = Destination {
         path: path.clone(),
         mode: match mode {

@@ -6,6 +6,7 @@ use unskew_plan::{Command, Expr, ExprKind, Literal, Result, fail};
 use unskew_session::parse_name;
 
 use super::tables::{table_layout, with_options};
+use super::write::rows_to_write;
 use crate::conditions::{INVALID, given, known, unsupported};
 use crate::proto::WriteOperationV2;
 use crate::proto::write_operation_v2::Mode;
@@ -18,7 +19,7 @@ pub async fn write(request: &Request, message: &WriteOperationV2) -> Result<()> 
     }
     let name = parse_name(&message.table_name)?;
     let mut layout = table_layout(request, message.provider(), &message.options);
-    let query = request.query(given(&message.input)?).await?.bound().clone().into_relation();
+    let query = rows_to_write(request, &message.input).await?.bound().clone().into_relation();
     let mode = known(message.mode)?;
     let existing = request.engine.table_info(&name).await?;
     if let Mode::Create | Mode::Replace | Mode::CreateOrReplace = mode {
