@@ -159,13 +159,20 @@ fn round_double(number: f64, places: i32, rounding: Rounding) -> f64 {
     }
     if (0..=15).contains(&places) {
         let scale = 10u64.pow(places.unsigned_abs()) as f64;
-        let scaled = number * scale;
-        let is_clear_of_a_half = scaled.abs() < 1e12 && (scaled.abs().fract() - 0.5).abs() > 1e-3;
-        if is_clear_of_a_half {
+        let size = number.abs();
+        if size * scale < 1e12 {
+            let below = (size * scale) as i64;
+            // The half has so few digits that it is the shortest decimal of its own double.
+            let half = (below as f64 + 0.5) / scale;
+            let goes_up = size > half || (size == half && (rounding != Rounding::HalfEven || below % 2 == 1));
             // A decimal has no -0.
-            return scaled.round() / scale + 0.0;
+            return ((below + i64::from(goes_up)) as f64 / scale).copysign(number) + 0.0;
         }
     }
+    round_as_decimal(number, places, rounding)
+}
+
+fn round_as_decimal(number: f64, places: i32, rounding: Rounding) -> f64 {
     let mode = if rounding == Rounding::HalfEven { RoundingMode::HalfEven } else { RoundingMode::HalfUp };
     let exactly = || {
         let decimal = BigDecimal::from_str(&format!("{number:e}")).ok()?;
@@ -176,4 +183,29 @@ fn round_double(number: f64, places: i32, rounding: Rounding) -> f64 {
         format!("{digits}e{}", -scale).parse().ok()
     };
     exactly().unwrap_or(number) + 0.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn doubles_beside_a_half_round_as_their_decimals_do() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for _ in 0..20_000 {
+            let (places, most) = (random.i32(0..=15), 10i64.pow(random.u32(1..=12)));
+            let (digits, last) = (random.i64(-most..most), random.choice([0, 5]).unwrap());
+            let exact: f64 = format!("{digits}{last}e-{}", places + 1).parse().unwrap();
+            for number in [exact.next_down(), exact, exact.next_up()] {
+                for rounding in [Rounding::HalfUp, Rounding::HalfEven] {
+                    let expected = round_as_decimal(number, places, rounding);
+                    assert_eq!(
+                        round_double(number, places, rounding).to_bits(),
+                        expected.to_bits(),
+                        "{number:e} {places}"
+                    );
+                }
+            }
+        }
+    }
 }

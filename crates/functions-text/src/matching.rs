@@ -80,23 +80,41 @@ pub fn functions() -> Vec<Function> {
     ]
 }
 
+const REPEATS_FOR_OWN_COPY: usize = 100;
+
+/// A type of its own, so that the cache cannot take its key for a pattern.
+struct OwnCopy(Arc<Pattern>);
+
 /// Compiles the patterns of one argument. That of the previous row is at hand without a look into the call's cache.
 pub struct Patterns<'a> {
     inputs: &'a Inputs<'a>,
     last: Option<Arc<Pattern>>,
+    repeats: usize,
 }
 
 impl<'a> Patterns<'a> {
     pub fn new(inputs: &'a Inputs<'a>) -> Self {
-        Self { inputs, last: None }
+        Self { inputs, last: None, repeats: 0 }
     }
 
     pub fn get(&mut self, source: &str) -> Result<&Pattern> {
         let pattern = match self.last.take() {
-            Some(last) if last.source() == source => last,
-            _ => self.inputs.prepared(source, || Pattern::new(source))?,
+            Some(last) if last.source() == source => {
+                self.repeats += 1;
+                if self.repeats == REPEATS_FOR_OWN_COPY { self.own_copy(source)? } else { last }
+            }
+            _ => {
+                self.repeats = 0;
+                self.inputs.prepared(source, || Pattern::new(source))?
+            }
         };
         Ok(self.last.insert(pattern))
+    }
+
+    /// Threads that share a compiled pattern contend for its scratch space.
+    fn own_copy(&self, source: &str) -> Result<Arc<Pattern>> {
+        let key = format!("{:?}{source}", std::thread::current().id());
+        Ok(Arc::clone(&self.inputs.prepared(&key, || Pattern::new(source).map(|own| OwnCopy(Arc::new(own))))?.0))
     }
 }
 

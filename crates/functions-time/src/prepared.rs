@@ -18,9 +18,10 @@ impl<'a, T: Send + Sync + 'static, F: Fn(&str) -> Result<T>> Prepared<'a, T, F> 
     }
 
     /// `None` where the argument is NULL.
+    #[inline]
     pub fn get(&mut self, row: usize) -> Result<Option<&T>> {
         let Some(text) = self.texts.get(row) else { return Ok(None) };
-        if self.last.as_ref().is_none_or(|(last, _)| *last != text) {
+        if self.last.as_ref().is_none_or(|(last, _)| !std::ptr::eq(*last, text) && *last != text) {
             self.last = Some((text, self.inputs.prepared(text, || (self.prepare)(text))?));
         }
         Ok(self.last.as_ref().map(|(_, prepared)| prepared.as_ref()))

@@ -61,6 +61,7 @@ fn on_another_day(instant: i64, zone: &mut Converter, change: impl Fn(i32) -> Op
 }
 
 /// Sets the wall clock. If its new time occurs twice, the instant keeps its offset.
+#[inline]
 pub fn with_clock(instant: i64, zone: &mut Converter, change: impl Fn(i64) -> Option<i64>) -> Option<i64> {
     let offset = zone.offset_at(instant);
     let clock = change(zone.clock(instant)?)?;

@@ -26,6 +26,8 @@ const MAX_BACKTRACKING_STEPS: usize = 100_000_000;
 
 pub struct Pattern {
     source: String,
+    /// The one character that it matches, if it is no more than that.
+    character: Option<char>,
     /// Right for a text without the line ends that it was translated to ignore.
     linear: Option<(regex::Regex, LineEnds)>,
     backtracking: Option<fancy_regex::Regex>,
@@ -58,8 +60,14 @@ impl Pattern {
             })
         };
         let Translation { text, names, needs_backtracking, line_ends, continues } = translate(source, Engine::Linear)?;
-        let mut pattern =
-            Self { source: source.into(), linear: None, backtracking: None, after_empty_match: None, names };
+        let mut pattern = Self {
+            source: source.into(),
+            character: plain_character(source),
+            linear: None,
+            backtracking: None,
+            after_empty_match: None,
+            names,
+        };
         if !needs_backtracking {
             let linear = regex::RegexBuilder::new(&text).size_limit(MAX_BYTES).build();
             pattern.linear = Some((linear.map_err(|error| unsupported(&error))?, line_ends));
@@ -96,6 +104,7 @@ impl Pattern {
             linear: self.linear_for(text),
             text,
             with_groups,
+            whole: None,
             groups: Vec::new(),
             has_ended: false,
         }
@@ -103,6 +112,10 @@ impl Pattern {
 
     /// Gives at most `limit` parts. An empty match at the start cuts off nothing.
     pub fn split<'a>(&self, text: &'a str, limit: usize, mut part: impl FnMut(&'a str)) -> Result<()> {
+        if let Some(separator) = self.character {
+            text.splitn(limit, separator).for_each(part);
+            return Ok(());
+        }
         let mut matches = self.matches(text, false);
         let mut start = 0;
         let mut parts = 1;
@@ -125,20 +138,30 @@ impl Pattern {
     }
 }
 
+fn plain_character(source: &str) -> Option<char> {
+    match source.as_bytes() {
+        [plain] if !br".$|()[{^?*+\".contains(plain) => Some(char::from(*plain)),
+        [b'\\', escaped] if escaped.is_ascii_punctuation() => Some(char::from(*escaped)),
+        _ => None,
+    }
+}
+
 /// The matches in one text. Unlike Rust's engines, Java finds an empty match directly after another match.
 pub struct Matches<'a> {
     pattern: &'a Pattern,
     linear: Option<&'a regex::Regex>,
     text: &'a str,
     with_groups: bool,
-    /// Of the last match.
+    /// The last match.
+    whole: Option<Range<usize>>,
+    /// Empty unless they were looked for.
     groups: Vec<Option<Range<usize>>>,
     has_ended: bool,
 }
 
 impl Matches<'_> {
     pub fn next(&mut self) -> Result<Option<(Range<usize>, &Groups)>> {
-        let last = self.groups.first().cloned().flatten();
+        let last = self.whole.take();
         let mut start = last.as_ref().map_or(0, |last| last.end);
         let mut backtracking = self.pattern.backtracking.as_ref();
         if last.is_some_and(|last| last.is_empty()) {
@@ -152,8 +175,12 @@ impl Matches<'_> {
         if !self.has_ended {
             self.search(start, backtracking).map_err(|_| too_costly(self.pattern))?;
         }
-        self.has_ended = self.groups.is_empty();
-        Ok(self.groups.first().cloned().flatten().map(|whole| (whole, &self.groups[..])))
+        if let Some(whole) = self.groups.first() {
+            self.whole.clone_from(whole);
+        }
+        self.has_ended = self.whole.is_none();
+        let groups = if self.groups.is_empty() { std::slice::from_ref(&self.whole) } else { &self.groups };
+        Ok(self.whole.clone().map(|whole| (whole, groups)))
     }
 
     fn search(&mut self, start: usize, backtracking: Option<&fancy_regex::Regex>) -> fancy_regex::Result<()> {
@@ -166,7 +193,7 @@ impl Matches<'_> {
                     .flat_map(|groups| (0..=self.pattern.group_count()).map(|group| Some(groups.get(group)?.range())));
                 self.groups.extend(ranges);
             }
-            (Some(linear), _) => self.groups.extend(linear.find_at(self.text, start).map(|whole| Some(whole.range()))),
+            (Some(linear), _) => self.whole = linear.find_at(self.text, start).map(|whole| whole.range()),
             (None, Some(backtracking)) => {
                 if let Some(groups) = backtracking.captures_from_pos(self.text, start)? {
                     self.groups.extend((0..=self.pattern.group_count()).map(|group| Some(groups.get(group)?.range())));
@@ -225,6 +252,20 @@ mod tests {
         for source in sources {
             for text in ["abc xxé-]", "ÉAB", "b"] {
                 assert_eq!(marked(source, text), marked(&format!("(?:{source})(?!~)"), text), "{source} on {text}");
+            }
+        }
+    }
+
+    #[test]
+    fn one_character_splits_as_its_pattern_does() {
+        let parts = |source: &str, limit| {
+            let mut parts = Vec::new();
+            Pattern::new(source).unwrap().split("|a.|é,,b] |", limit, |part| parts.push(part)).unwrap();
+            parts
+        };
+        for source in [",", " ", "]", "|", ".", r"\|", r"\."] {
+            for limit in [1, 2, usize::MAX] {
+                assert_eq!(parts(source, limit), parts(&format!("(?:{source})"), limit), "{source}");
             }
         }
     }

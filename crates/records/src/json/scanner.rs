@@ -111,7 +111,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next byte after spaces and comments.
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.bytes.get(self.at)? {
@@ -122,6 +122,8 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    #[cold]
+    #[inline(never)]
     fn comment(&self) -> Option<usize> {
         match self.rest() {
             _ if !self.allowed.comments => None,
@@ -131,6 +133,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn take(&mut self, mark: u8) -> bool {
         let is_next = self.peek() == Some(mark);
         self.at += usize::from(is_next);
@@ -138,6 +141,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Adds a token that ends at the current position.
+    #[inline]
     fn push(&mut self, kind: Kind, start: usize) {
         let next = self.tape.tokens.len() as Id + 1;
         self.tape.tokens.push(Token { kind, start: start as u32, end: self.at as u32, next });
@@ -185,6 +189,7 @@ impl<'a> Scanner<'a> {
         (self.allowed.unquoted_keys && self.at > start).then(|| self.push(Kind::Text, start))
     }
 
+    #[inline]
     fn string(&mut self) -> Option<()> {
         let quote = self.bytes[self.at];
         if quote == b'\'' && !self.allowed.single_quotes {
@@ -210,6 +215,7 @@ impl<'a> Scanner<'a> {
         Some(())
     }
 
+    #[cold]
     fn escape_length(&self) -> Option<usize> {
         let escaped = &self.tape.text[self.at + 1..self.bytes.len()];
         let (character, length) = unescape(escaped)?;
