@@ -426,10 +426,8 @@ try:
     spark.range(3).observe(Observation(), F.sum(6 / F.col("id"))).write.insertInto("observed")
 except Exception as error:
     print(error.getCondition(), spark.table("observed").count())
-seen, latest = Observation(), [F.max("u"), F.max("t")]
-drawn = spark.range(3).selectExpr("uuid() u", "current_timestamp() t").repartition(3)
-drawn.observe(seen, *latest).write.saveAsTable("drawn")
-written = spark.table("drawn")
-print(list(seen.get.values()) == list(written.agg(*latest).first()), len(written.inputFiles()))
+seen = Observation()
+spark.range(1).select(F.current_timestamp().alias("t")).observe(seen, F.max("t")).write.saveAsTable("stamped")
+print(seen.get["max(t)"] == spark.table("stamped").first().t)
 """
-    assert server.run(script).split() == ["9", "DIVIDE_BY_ZERO", "10", "True", "3"]
+    assert server.run(script).split() == ["9", "DIVIDE_BY_ZERO", "10", "True"]

@@ -28,8 +28,10 @@ pub struct Request {
 
 impl Request {
     pub fn new(session: Arc<Session>) -> Self {
+        let mut engine = session.fork();
+        engine.stop_clock();
         Self {
-            engine: session.fork(),
+            engine,
             session,
             texts: Texts::default(),
             outline: Mutex::default(),

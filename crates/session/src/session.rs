@@ -1,7 +1,7 @@
 //! A session: settings, tables and views, and the statements that use them.
 
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use datafusion::execution::SessionState;
@@ -37,6 +37,7 @@ pub struct Session {
     pub(crate) catalog: Catalog,
     pub(crate) hides_values: bool,
     last_write: Option<Arc<Profile>>,
+    stopped_clock: Option<SystemTime>,
 }
 
 impl Session {
@@ -56,6 +57,7 @@ impl Session {
             catalog: Catalog::default(),
             hides_values: false,
             last_write: None,
+            stopped_clock: None,
         }
     }
 
@@ -69,8 +71,14 @@ impl Session {
 
     /// What a query that starts now is parsed and bound with.
     pub fn semantics(&self) -> Result<Semantics> {
-        let query_start = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as i64);
+        let now = self.stopped_clock.unwrap_or_else(SystemTime::now);
+        let query_start = now.duration_since(UNIX_EPOCH).map_or(0, |time| time.as_micros() as i64);
         Ok(Semantics { query_start, database: self.catalog.database(), ..semantics_of(&self.settings)? })
+    }
+
+    /// Gives all later queries this moment as their time, for an action that is made of several.
+    pub fn stop_clock(&mut self) {
+        self.stopped_clock = Some(SystemTime::now());
     }
 
     /// Keeps the data's values out of the plans and profiles of later queries.

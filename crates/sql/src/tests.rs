@@ -104,7 +104,7 @@ fn a_keyword_is_a_name_where_it_can_be_nothing_else() {
         ("select a window from t window", "select a `window` from t `window`"),
         ("select (values), (table = 1), 2nd, t.1a", "select `values`, `table` = 1, `2nd`, t.`1a`"),
         ("select left(a, 1) left from t left join u", "select `left`(a, 1) `left` from t left outer join u"),
-        ("select 1 -- one \\\n + 'two\n + 2 /* /* */ */;;", "select /*+ REPARTITION(3) */ 1 + 2"),
+        ("select 1 -- one \\\n + 'two\n + 2 /* /* */ */;;", "select /*+ BROADCAST(t) */ 1 + 2"),
     ] {
         assert_eq!(query(text), query(plain), "{text}");
     }

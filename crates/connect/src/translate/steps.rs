@@ -95,10 +95,9 @@ impl Translator {
         self.data_frame_step(&message.input, DataFrameStep::To(columns.to_vec()))
     }
 
-    /// The metrics are a query of their own, on rows that are bound once, so that it draws the same and sees the same time.
+    /// The metrics are a query of their own.
     pub(super) fn observe(&mut self, message: &proto::CollectMetrics, id: Option<PlanId>) -> Result<Relation> {
         let input = self.input(&message.input)?;
-        let input = self.bind(&input)?.into_relation();
         let metrics =
             input.clone().then(Step::Aggregate { grouping: Vec::new(), items: self.expressions(&message.metrics)? });
         self.bind(&metrics)?;

@@ -57,7 +57,8 @@ impl Parser<'_> {
                 self.expect("]")?;
                 Vec::from_iter(key)
             } else if path == "$" || self.eat(".") {
-                self.name_parts()?
+                // Spark drops the backticks before it reads the path, so a dot within them parts two keys.
+                self.name_parts()?.iter().flat_map(|part| part.split('.')).map(str::to_owned).collect()
             } else {
                 let name = last_key.unwrap_or_else(|| "col".to_owned());
                 let arguments = [variant, Expr::literal(path), Expr::literal(name)];

@@ -182,7 +182,7 @@ impl Parser<'_> {
             (Some(keys), None, None, None) => vec![Step::Sort(keys)],
             (None, Some((keys, size)), None, None) => {
                 let order = self.copy(&keys, size)?.into_iter().map(SortKey::ascending).collect();
-                vec![by(keys), Step::Sort(order)]
+                vec![by(keys), Step::Sort(order), Step::Distribute(Distribution::AsBeforeSort)]
             }
             (None, None, keys, sort) => {
                 let sort = sort.map(|order| [Step::Sort(order), Step::Distribute(Distribution::AsBeforeSort)]);

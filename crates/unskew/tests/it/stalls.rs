@@ -69,7 +69,10 @@ fn executors_of<'a>(stages: impl IntoIterator<Item = &'a unskew::Stage>) -> Hash
 /// Asserts that the victim's tasks and outputs were taken over, and that it was put out of service.
 fn assert_replaced(cluster: &Cluster, victim: &Executor, profile: &Profile) {
     let lost_output = format!("their output was lost with the executor at {}", victim.address);
-    assert!(ran_again(profile, SLOW_OR_SILENT) && ran_again(profile, &lost_output), "{profile:#?}");
+    // Another task may fail to fetch from it before one of its own is missed.
+    let unreachable = format!("blocks could not be fetched from the executor at {}", victim.address);
+    let is_noticed = ran_again(profile, SLOW_OR_SILENT) || ran_again(profile, &unreachable);
+    assert!(is_noticed && ran_again(profile, &lost_output), "{profile:#?}");
     assert!(!executors_of(profile.stages.last()).contains(victim.address.as_str()));
     assert!(!cluster.lists(victim));
 }
