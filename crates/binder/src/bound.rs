@@ -109,6 +109,11 @@ impl Bound {
         (Bound(rows), parts.map(|parts| parts.renamed(|_| Some(place))))
     }
 
+    /// The same rows, whose columns may be named after these parts.
+    pub fn qualified(&self, qualifier: Vec<String>) -> Bound {
+        Bound(Rows { plan: self.0.plan.clone(), scope: self.0.scope.qualified(qualifier) })
+    }
+
     pub fn into_handle(self) -> Handle {
         Handle::new(self)
     }

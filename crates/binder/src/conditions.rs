@@ -8,6 +8,8 @@ pub const NO_SUCH_COLUMN: Condition = Condition::new("UNRESOLVED_COLUMN.WITH_SUG
 pub const NO_COLUMNS: Condition = Condition::new("UNRESOLVED_COLUMN.WITHOUT_SUGGESTION", "42703", Class::Analysis);
 
 unskew_plan::conditions! {
+    DUPLICATE_ASSIGNMENTS "42701" Analysis;
+    INVALID_TIME_TRAVEL_TIMESTAMP_EXPR.INPUT "42K0E" Analysis;
     // Names
     AMBIGUOUS_REFERENCE "42704" Analysis;
     AMBIGUOUS_COLUMN_REFERENCE "42702" Analysis;

@@ -70,7 +70,14 @@ impl Request {
 
     /// Carries out a command. The result is its rows, if it has any.
     pub async fn run(&self, command: Command) -> Result<Option<Query>> {
-        if matches!(command, Command::Insert(_) | Command::CreateTable(_) | Command::Show(_) | Command::Describe(_)) {
+        if matches!(
+            command,
+            Command::Insert(_)
+                | Command::ChangeRows(_)
+                | Command::CreateTable(_)
+                | Command::Show(_)
+                | Command::Describe(_)
+        ) {
             return self.run_aside(self.session.fork(), command).await;
         }
         if matches!(command, Command::Cache(Cache::Clear)) {

@@ -10,10 +10,10 @@ pub fn functions() -> Vec<Function> {
     vec![
         Function::scalar("current_schema", "The name of the current database.")
             .aliases(["current_database"])
-            .build(|call| Ok(call.semantics.database.as_ref().into()))
+            .build(|call| Ok(call.semantics.current().1.into()))
             .named(|call| call.as_call("current_schema")),
-        Function::scalar("current_catalog", "The name of the catalog, `spark_catalog`.")
-            .build(|_| Ok("spark_catalog".into())),
+        Function::scalar("current_catalog", "The name of the current catalog.")
+            .build(|call| Ok(call.semantics.current().0.into())),
         Function::scalar("current_user", "The user who runs the driver.")
             .aliases(["user", "session_user"])
             .also_a_name()

@@ -1,5 +1,7 @@
 //! Statements: a query, or a command that changes or describes the session and its catalog.
 
+use crate::PartitionField;
+use crate::changes::ChangeRows;
 use crate::expr::Expr;
 use crate::relation::Relation;
 use crate::types::{Field, Type};
@@ -46,6 +48,8 @@ pub enum Command {
     AnalyzeAll(Option<Name>),
     /// Several are `FROM t INSERT ... INSERT ...`.
     Insert(Vec<Insert>),
+    /// `MERGE`, `UPDATE` and `DELETE`
+    ChangeRows(Box<ChangeRows>),
     CreateView(CreateView),
     /// `CREATE TEMPORARY VIEW v USING csv OPTIONS (path '...')`
     CreateFileView {
@@ -151,6 +155,8 @@ pub enum IfExists {
 pub struct CreateTable {
     pub name: Name,
     pub if_exists: IfExists,
+    /// `REPLACE TABLE`, without `CREATE OR`.
+    pub must_exist: bool,
     pub is_external: bool,
     pub layout: TableLayout,
     /// `AS SELECT ...`
@@ -166,7 +172,7 @@ pub struct TableLayout {
     /// `USING` or `STORED AS`
     pub format: Option<String>,
     pub options: Properties,
-    pub partition_by: Vec<String>,
+    pub partition_by: Vec<PartitionField>,
     pub location: Option<String>,
     pub comment: Option<String>,
     pub properties: Properties,
@@ -238,6 +244,10 @@ pub enum ColumnChange {
 pub struct Insert {
     pub target: InsertTarget,
     pub overwrites: bool,
+    /// `REPLACE WHERE`: the rows that an overwrite removes, if not all.
+    pub replaces: Option<Expr>,
+    /// Those of the write, such as `mergeSchema`.
+    pub options: Properties,
     /// The keyword `DEFAULT` among its values is a name of one part.
     pub query: Relation,
 }
@@ -315,7 +325,7 @@ pub enum Cache {
 pub enum Show {
     Catalogs { pattern: Option<String> },
     CurrentDatabase,
-    Databases { pattern: Option<String> },
+    Databases { within: Option<Name>, pattern: Option<String> },
     Tables { database: Option<Name>, pattern: Option<String> },
     TableExtended { database: Option<Name>, pattern: String, partition: Partition },
     Views { database: Option<Name>, pattern: Option<String> },
@@ -330,5 +340,6 @@ pub enum Show {
 pub enum Describe {
     Table { name: Name, is_extended: bool, partition: Partition, column: Option<Name> },
     Query(Relation),
+    History { name: Name, limit: Option<usize> },
     Database { name: Name, is_extended: bool },
 }

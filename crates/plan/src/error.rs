@@ -83,6 +83,7 @@ macro_rules! fail {
 conditions! {
     // Spark can do this, and we cannot.
     UNSUPPORTED_FEATURE "0A000" Analysis;
+    UNSUPPORTED_FEATURE.TIME_TRAVEL "0A000" Analysis;
     INTERNAL_ERROR "XX000" Spark;
 }
 

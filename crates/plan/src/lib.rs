@@ -3,12 +3,14 @@
 //! SQL text and Spark Connect's messages both become this plan, so a rule of Spark's is written once, in the binder.
 //! The crate also holds what every layer shares: Spark's types, the settings that change an answer, and the error.
 
+pub mod changes;
 pub mod command;
 mod error;
 mod expr;
 mod file_fact;
 mod handle;
 mod literal;
+mod partitioning;
 mod parts;
 mod position;
 pub mod relation;
@@ -22,6 +24,7 @@ pub use expr::{Argument, Call, CastMode, Expr, ExprKind, SortKey, Star};
 pub use file_fact::FileFact;
 pub use handle::Handle;
 pub use literal::Literal;
+pub use partitioning::{PartitionField, Transform};
 pub use parts::Parts;
 pub use position::{CallSite, Position, Span};
 pub use relation::{PlanId, Relation, RelationKind};

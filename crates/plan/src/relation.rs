@@ -1,5 +1,7 @@
 //! Relations: the clauses of a query, and the steps of a DataFrame.
 
+use crate::changes::Changes;
+use crate::error::TIME_TRAVEL;
 use crate::expr::ExprKind;
 use crate::expr::{Call, Expr, SortKey};
 use crate::handle::Handle;
@@ -27,6 +29,8 @@ pub enum RelationKind {
         name: Vec<String>,
         /// `WITH (key = 'value')`
         options: Vec<(String, String)>,
+        /// `TIMESTAMP AS OF`. `VERSION AS OF` is the option `versionAsOf`.
+        as_of: Option<Box<Expr>>,
     },
     /// Rows that a session has bound already, such as opened files or a client's own rows.
     Bound(Handle),
@@ -35,6 +39,7 @@ pub enum RelationKind {
     /// `range(10)`, or a generator such as `explode(...)`.
     Function(Box<Call>),
     Join(Box<Join>),
+    Changes(Box<Changes>),
     SetOperation(Box<SetOperation>),
     /// A step, and the relation that it reads.
     Step(Box<Relation>, Step),
@@ -304,6 +309,20 @@ pub enum DataFrameStep {
     Cached(Handle),
 }
 
+/// The options that read an earlier state of a table.
+pub const VERSION_AS_OF: &str = "versionAsOf";
+pub const TIMESTAMP_AS_OF: &str = "timestampAsOf";
+
+/// Fails if the options ask for an earlier state of something that keeps none.
+pub fn refuse_time_travel(name: &str, options: &[(String, String)]) -> crate::Result<()> {
+    let travels =
+        |(key, _): &(String, String)| [VERSION_AS_OF, TIMESTAMP_AS_OF].iter().any(|it| it.eq_ignore_ascii_case(key));
+    match options.iter().any(travels) {
+        true => crate::fail!(TIME_TRAVEL, "{name} keeps no earlier versions; only Delta and Iceberg tables do"),
+        false => Ok(()),
+    }
+}
+
 impl From<RelationKind> for Relation {
     fn from(kind: RelationKind) -> Self {
         Self { kind, id: None, position: None }
@@ -312,7 +331,7 @@ impl From<RelationKind> for Relation {
 
 impl Relation {
     pub fn table(name: Vec<String>) -> Self {
-        RelationKind::Table { name, options: Vec::new() }.into()
+        RelationKind::Table { name, options: Vec::new(), as_of: None }.into()
     }
 
     pub fn then(self, step: Step) -> Self {

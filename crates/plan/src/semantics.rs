@@ -52,7 +52,7 @@ pub struct Semantics {
     pub omits_json_nulls: bool,
     /// What `now()` gives throughout the query, in microseconds since 1970.
     pub query_start: i64,
-    /// What `current_database()` gives.
+    /// The current database of the warehouse, or else `catalog.namespace`.
     pub database: Arc<str>,
 }
 
@@ -102,6 +102,11 @@ impl Default for Semantics {
 }
 
 impl Semantics {
+    /// The current catalog and database.
+    pub fn current(&self) -> (&str, &str) {
+        self.database.split_once('.').unwrap_or(("spark_catalog", &self.database))
+    }
+
     /// What a plain `CAST` does.
     pub fn cast_mode(&self) -> CastMode {
         if self.is_ansi { CastMode::Ansi } else { CastMode::Legacy }

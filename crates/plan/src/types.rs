@@ -29,6 +29,8 @@ pub enum Type {
     Timestamp,
     /// A date and a time on the clock, in no zone.
     TimestampNtz,
+    /// A time of day, in microseconds. Only Iceberg tables have it.
+    Time,
     YearMonth(Units),
     DayTime(Units),
     /// Months, days and microseconds together, as `make_interval` gives them.
@@ -248,6 +250,7 @@ impl fmt::Display for Type {
             Type::Date => f.write_str("date"),
             Type::Timestamp => f.write_str("timestamp"),
             Type::TimestampNtz => f.write_str("timestamp_ntz"),
+            Type::Time => f.write_str("time(6)"),
             Type::YearMonth(units) | Type::DayTime(units) => write!(f, "interval {units}"),
             Type::CalendarInterval => f.write_str("interval"),
             Type::Variant => f.write_str("variant"),

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::catalog::TableProvider;
 use tokio::runtime::Handle;
 use unskew_binder::{Bound, Context};
 use unskew_engine::error_of;
@@ -88,5 +87,5 @@ impl Session {
 /// All the rows of some files. As in Spark, NULL may turn up anywhere in them.
 pub fn scan_files(name: &str, files: Arc<FileTable>) -> Result<Bound> {
     let fields = files.fields().iter().map(Field::as_nullable).collect();
-    Bound::scan_files(name, files.clone(), fields, Some(files.with_facts()))
+    Bound::scan_files(name, files.provider(), fields, Some(files.with_facts()))
 }

@@ -3,7 +3,6 @@
 //! A partitioned table has the columns of all its files, but reads only the footers that queries need. So a query is bound
 //! on the columns known so far, the files that survive its filters add theirs, and it is bound again if they add any.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -19,8 +18,7 @@ use unskew_tables::{FileTable, check_readable};
 const ALL_FILES: &[&[Expr]] = &[&[]];
 
 pub fn file_tables(rows: &Bound) -> Vec<Arc<FileTable>> {
-    let tables = rows.tables().into_iter();
-    tables.filter_map(|table| (table as Arc<dyn Any + Send + Sync>).downcast().ok()).collect()
+    rows.tables().into_iter().filter_map(FileTable::of_provider).collect()
 }
 
 /// The scans that are left after optimizing, with the columns and filters that reach them.
@@ -49,7 +47,10 @@ fn scans_in(plans: &[LogicalPlan]) -> Result<Vec<TableScan>> {
 /// may have the column, field or type for lack of which binding failed.
 pub async fn covering(table: &Arc<FileTable>, state: &SessionState, scans: &[TableScan]) -> Result<FileTable> {
     let reads_table = |scan: &&TableScan| {
-        source_as_provider(&scan.source).is_ok_and(|read| std::ptr::addr_eq(Arc::as_ptr(&read), Arc::as_ptr(table)))
+        source_as_provider(&scan.source)
+            .ok()
+            .and_then(FileTable::of_provider)
+            .is_some_and(|read| Arc::ptr_eq(&read, table))
     };
     let filters: Vec<_> = scans.iter().filter(reads_table).map(|scan| &scan.filters[..]).collect();
     // With `LIMIT 0` or `WHERE false` no scan is left either, and the query asks for the columns alone.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use unskew_tables::Writers;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
@@ -38,6 +39,12 @@ impl Run {
     pub async fn store_rows(&self, rows: Fragment) -> Result<Stored> {
         let stored = self.driver.store(rows).await.map_err(|error| self.failure(error))?;
         Ok(Stored { rows: stored.rows(), table: Arc::new(stored) })
+    }
+
+    /// Has tasks write the rows to files that do not count yet. Gives what describes them.
+    pub async fn stage_files(&self, rows: &Bound, writers: &Writers) -> Result<Vec<RecordBatch>> {
+        let (rows, parts) = rows.with_parts();
+        self.driver.write(self.last_stage(&rows).await?, writers, parts).await.map_err(|error| self.failure(error))
     }
 
     /// Whether the run failed because a lost stage came out differently, so that another may succeed.

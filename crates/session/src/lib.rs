@@ -11,6 +11,7 @@ mod columns;
 mod commands;
 mod executor;
 mod explain;
+mod lake;
 mod planner;
 mod query;
 mod session;

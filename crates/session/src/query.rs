@@ -1,6 +1,7 @@
 //! A bound query, and the ways to run it.
 
 use std::sync::Arc;
+use unskew_tables::Source;
 
 use arrow::array::RecordBatch;
 use arrow::array::timezone::Tz;
@@ -34,6 +35,8 @@ const MAX_RESTARTS: usize = 3;
 #[derive(Clone)]
 pub struct Query {
     bound: Bound,
+    /// As it was. A write to a table with a log binds further queries.
+    session: Session,
     sql: Option<Arc<str>>,
     place: Place,
     state: Arc<SessionState>,
@@ -48,6 +51,7 @@ impl Query {
     pub(crate) fn new(session: &Session, bound: Bound) -> Result<Self> {
         Ok(Self {
             bound,
+            session: session.clone(),
             sql: None,
             place: Place::default(),
             state: session.state(),
@@ -131,15 +135,25 @@ impl Query {
         Bound::scan("stored", stored.table, self.bound.declared_fields())
     }
 
-    /// Runs the query into a file, whose extension gives the format, or else into a folder of Parquet files.
+    /// Runs the query into a file, whose extension gives the format, a table with a log, or else a folder of Parquet files.
     /// The output appears only once the query has succeeded.
     pub async fn write(&self, path: &str, mode: SaveMode, partition_by: &[String]) -> Result<()> {
-        let partition_by = partition_by.to_vec();
-        let destination = Destination { path: path.to_owned(), mode, partition_by, ..Destination::default() };
+        let mut destination =
+            Destination { path: path.to_owned(), mode, partition_by: partition_by.to_vec(), ..Destination::default() };
+        // Only a table with a log takes `?format=delta&mergeSchema=true`. In any other name, a `?` is itself.
+        if let Ok(Source { paths, format, options, .. }) = Source::parse(path)
+            && paths.concat() != path
+            && self.session.lake_at(&paths.concat(), format).await?.is_some()
+        {
+            destination = Destination { path: paths.concat(), format, options, ..destination };
+        }
         self.write_to(destination, Manner::Detect).await
     }
 
     pub async fn write_to(&self, mut destination: Destination, manner: Manner) -> Result<()> {
+        if let Some(address) = self.session.lake_at(&destination.path, destination.format).await? {
+            return Box::pin(self.session.save_to_lake(self, &address, destination)).await;
+        }
         let context = Context { manner, ..self.context.clone() };
         destination.inputs.extend(self.tables().iter().flat_map(|table| table.sightings()));
         let schema = self.schema_of(self.bound.declared_fields());
@@ -177,12 +191,8 @@ impl Query {
 
     /// Has the tasks write their files, which do not count yet. Gives the folder back with what describes them.
     async fn stage(&self, folder: FolderWrite) -> Result<(FolderWrite, Vec<RecordBatch>)> {
-        let staged = &folder;
-        let (bound, parts) = self.bound.with_parts();
-        let stage_files = |run: Arc<Run>, rows| async move {
-            run.driver.write(rows, staged, parts).await.map_err(|error| run.failure(error))
-        };
-        match (Self { bound, ..self.clone() }).running(stage_files).await {
+        let writers = folder.writers();
+        match self.in_one_run(async |run| run.stage_files(&self.bound, &writers).await).await {
             Ok(written) => Ok((folder, written)),
             Err(error) => {
                 folder.abandon().await;
@@ -239,17 +249,19 @@ impl Query {
         stream::once(started).try_flatten().map(move |batch| relabelled(batch?, &schema)).boxed()
     }
 
-    /// Gives `finish` the last stage, and starts over when stages turn out to be void. That is only right while no row has
-    /// left the engine.
+    /// Gives `finish` the last stage.
     async fn running<T, F: Future<Output = Result<T>>>(&self, finish: impl Fn(Arc<Run>, Fragment) -> F) -> Result<T> {
+        let finish = &finish;
+        self.in_one_run(|run| async move { finish(Arc::clone(&run), run.last_stage(&self.bound).await?).await }).await
+    }
+
+    /// Starts over when stages turn out to be void. That is only right while no row has left the engine.
+    pub(crate) async fn in_one_run<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(Arc<Run>) -> F) -> Result<T> {
         self.check().await?;
         let mut restarts = 0;
         loop {
             let run = Arc::new(self.begin().await?);
-            let outcome = match run.last_stage(&self.bound).await {
-                Ok(rows) => finish(Arc::clone(&run), rows).await,
-                Err(error) => Err(error),
-            };
+            let outcome = work(Arc::clone(&run)).await;
             if !run.is_void() || restarts == MAX_RESTARTS {
                 return outcome.map_err(|error| self.place.locate(error));
             }

@@ -64,6 +64,7 @@ impl Session {
     }
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        self.heed_catalog_setting(key, Some(value))?;
         if let Some(warning) = change(&mut self.settings, key, value)? {
             self.warn(warning);
         }
@@ -72,6 +73,8 @@ impl Session {
     }
 
     pub fn reset(&mut self, key: &str) {
+        // Only a new value can be refused.
+        let _ = self.heed_catalog_setting(key, None);
         self.settings.reset(Some(key));
         self.use_stores(self.stores.settings().with(key, None));
     }
@@ -83,6 +86,7 @@ impl Session {
 
     /// What each client of a server starts from. It cannot send the server's credentials to an endpoint of its own.
     pub fn for_clients(mut self) -> Self {
+        self.seal_catalogs();
         self.use_stores(self.stores.settings().for_client());
         self
     }

@@ -9,6 +9,7 @@ pub use unskew_records::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, raise
 use crate::location::about;
 
 unskew_plan::conditions! {
+    NOT_NULL_ASSERT_VIOLATION "42000" Runtime;
     PATH_NOT_FOUND "42K03" Analysis;
     PATH_ALREADY_EXISTS "42K04" Analysis;
     UNABLE_TO_INFER_SCHEMA "42KD9" Analysis;

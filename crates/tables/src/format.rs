@@ -12,11 +12,18 @@ pub enum Format {
     Json,
     /// One column of lines.
     Text,
+    Delta,
+    Iceberg,
 }
 
 pub const KNOWN: &str = ".parquet, .orc, .avro, .csv, .tsv, .json or .jsonl";
 
 impl Format {
+    /// Whether a log says which of a table's files count.
+    pub fn has_log(self) -> bool {
+        matches!(self, Format::Delta | Format::Iceberg)
+    }
+
     pub fn named(name: &str) -> Option<Format> {
         match name.to_ascii_lowercase().as_str() {
             "parquet" | "parq" | "pq" => Some(Format::Parquet),

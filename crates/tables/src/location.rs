@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use url::Url;
 
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
@@ -98,6 +99,28 @@ impl Location {
 
     pub fn local(&self) -> Option<PathBuf> {
         (self.origin == LOCAL).then(|| PathBuf::from(format!("/{}", self.path)))
+    }
+
+    /// With its names percent-encoded.
+    pub fn url(&self) -> Result<Url> {
+        if let Some(Ok(url)) = self.local().map(Url::from_file_path) {
+            return Ok(url);
+        }
+        let mut url = Url::parse(&self.origin).map_err(|error| about(self, error))?;
+        url.set_path(&self.path.replace('%', "%25"));
+        Ok(url)
+    }
+
+    /// A path that counts from this folder, unless it is absolute or a URL.
+    pub fn resolve(&self, path: &str) -> Result<Self> {
+        let is_absolute = path.starts_with('/') || path.starts_with("file:") || path.contains("://");
+        match is_absolute {
+            true => Self::parse(path),
+            false if self.origin == LOCAL && !path.contains("..") && !path.contains("//") => {
+                Ok(self.join(path.trim_start_matches("./")))
+            }
+            false => Self::parse(&format!("{self}/{path}")),
+        }
     }
 
     pub fn store(&self, stores: &Stores) -> Result<Arc<dyn ObjectStore>> {

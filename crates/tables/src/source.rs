@@ -28,8 +28,11 @@ impl Source {
         let mut options: Options =
             list.split('&').map(|option| option.split_once('=').unwrap_or((option, ""))).collect();
         let named = |name: String| {
-            Format::named(&name).ok_or_else(|| {
-                about(path, format!("`format={name}`: expected parquet, orc, avro, csv, tsv, json or text"))
+            Format::named(&name).or(Format::of_provider(&name).ok()).ok_or_else(|| {
+                about(
+                    path,
+                    format!("`format={name}`: expected parquet, orc, avro, csv, tsv, json, text, delta or iceberg"),
+                )
             })
         };
         let format = options.take("format").map(named).transpose()?;

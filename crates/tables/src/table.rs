@@ -2,18 +2,20 @@
 
 use crate::blocks::BlockTable;
 use crate::file_facts;
+use crate::lake::LakeTable;
+use crate::partitions::Partitions;
+use crate::provider::{Provider, Scannable, filter_on};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaBuilder;
+use std::any::Any;
 use std::sync::{Arc, PoisonError, RwLock};
 use unskew_plan::FileFact;
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue};
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
-use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::common::{DataFusionError, Result, ScalarValue};
+use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use unskew_plan::Field;
@@ -39,6 +41,9 @@ pub(crate) async fn open_registered(
     source: Source,
     registration: Option<Arc<Registration>>,
 ) -> Result<Arc<FileTable>> {
+    if let Some(table) = LakeTable::of_source(context, &source).await? {
+        return Ok(FileTable::of_lake(table));
+    }
     let origin = Arc::new(Origin { context: context.clone(), source: source.clone(), registration });
     let Source { paths, format, schema, mut options } = source;
     let schema = schema.map(|given| table_columns(&given)).transpose()?;
@@ -91,22 +96,16 @@ enum Contents {
     Parquet(ParquetTable),
     Blocks(BlockTable),
     Text(Arc<TextTable>),
+    Lake(Arc<LakeTable>),
 }
 
 impl Contents {
     fn schema(&self) -> SchemaRef {
         match self {
             Contents::Parquet(table) => table.schema(),
+            Contents::Lake(table) => table.schema(),
             Contents::Blocks(table) => Arc::clone(&table.schema),
             Contents::Text(table) => Arc::clone(&table.schema),
-        }
-    }
-
-    fn decoder(&self) -> Decoder {
-        match self {
-            Contents::Parquet(table) => Decoder::Parquet(table.decoder()),
-            Contents::Blocks(table) => Decoder::Blocks(table.decoder.clone()),
-            Contents::Text(table) => Decoder::Text(table.decoder.clone()),
         }
     }
 }
@@ -144,6 +143,22 @@ impl FileTable {
         Self { origin, listing, contents, schema: Arc::new(Schema::new(columns)), successor: RwLock::default() }
     }
 
+    pub fn of_lake(table: Arc<LakeTable>) -> Arc<Self> {
+        let source = Source { paths: vec![table.version.root.to_string()], ..Source::default() };
+        let origin = Origin { context: table.context.clone(), source, registration: None };
+        let partitions = Partitions::of_values(RecordBatch::new_empty(Arc::new(Schema::empty())));
+        let listing = Listing { files: Vec::new(), partitions, sightings: Vec::new() };
+        Arc::new(Self::new(Arc::new(origin), Arc::new(listing), Contents::Lake(table)))
+    }
+
+    /// The version that it reads now, if it is a Delta or an Iceberg table.
+    pub fn lake(&self) -> Option<Arc<LakeTable>> {
+        match &self.successor().as_deref().unwrap_or(self).contents {
+            Contents::Lake(table) => Some(Arc::clone(table)),
+            _ => None,
+        }
+    }
+
     /// The columns with Spark's types. One that [`check_readable`](crate::check_readable) refuses may be `void`.
     pub fn fields(&self) -> Vec<Field> {
         self.schema.fields().iter().filter_map(|column| field_of(column).ok()).collect()
@@ -155,15 +170,11 @@ impl FileTable {
 
     /// The URLs of its files.
     pub fn files(&self) -> Result<Vec<String>> {
-        let successor = self.successor();
-        successor
-            .as_deref()
-            .unwrap_or(self)
-            .listing
-            .files
-            .iter()
-            .map(|file| Ok(file_facts::url(file)?.into()))
-            .collect()
+        let files = match self.lake() {
+            Some(table) => table.version.files.iter().map(|listed| listed.file.clone()).collect(),
+            None => self.successor().as_deref().unwrap_or(self).listing.files.clone(),
+        };
+        files.iter().map(|file| Ok(file.location.url()?.into())).collect()
     }
 
     /// Whether one of the table's paths is this folder, or beneath it.
@@ -188,6 +199,9 @@ impl FileTable {
 
     /// Lists the files again, for every plan that holds this table. Its columns stay as they are.
     pub async fn refresh(&self) -> Result<()> {
+        if let Some(table) = self.lake() {
+            return self.continue_as(Self::of_lake(table.refreshed().await?));
+        }
         let latest = self.successor();
         let Origin { context, source, registration } = &*latest.as_deref().unwrap_or(self).origin;
         let is_detected = context.manner == Manner::Detect && matches!(self.contents, Contents::Text(_));
@@ -242,12 +256,28 @@ impl FileTable {
         Ok(Self::new(Arc::clone(&self.origin), Arc::clone(&self.listing), contents))
     }
 
+    pub fn provider(self: &Arc<Self>) -> Arc<dyn TableProvider> {
+        Arc::new(Provider { table: self.clone(), schema: self.schema() })
+    }
+
+    /// The table that a provider of ours reads.
+    pub fn of_provider(provider: Arc<dyn TableProvider>) -> Option<Arc<Self>> {
+        let provider = (provider as Arc<dyn Any + Send + Sync>).downcast::<Provider>().ok()?;
+        (Arc::clone(&provider.table) as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
     /// This table, with a further column for each fact about a row's file.
     pub fn with_facts(self: &Arc<Self>) -> Arc<dyn TableProvider> {
-        let is_known = |fact: &FileFact| *fact != FileFact::RowIndex || matches!(self.contents, Contents::Parquet(_));
+        let is_known = |fact: &FileFact| {
+            *fact != FileFact::RowIndex || matches!(self.contents, Contents::Parquet(_) | Contents::Lake(_))
+        };
         let mut schema = SchemaBuilder::from(self.schema.fields());
         schema.extend(FileFact::ALL.into_iter().filter(is_known).map(file_facts::field));
-        Arc::new(WithFacts { table: Arc::clone(self), schema: Arc::new(schema.finish()) })
+        Arc::new(Provider { table: self.clone(), schema: Arc::new(schema.finish()) })
     }
 
     /// What the folders held when they were last listed.
@@ -255,17 +285,22 @@ impl FileTable {
         self.successor().as_deref().unwrap_or(self).listing.sightings.clone()
     }
 
-    async fn scan_columns(
+    async fn scan_files(
         &self,
         state: &dyn Session,
         schema: SchemaRef,
         filters: &[Expr],
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        let decoder = match &self.contents {
+            Contents::Lake(table) => return table.scan_columns(state, schema, filters).await,
+            Contents::Parquet(table) => Decoder::Parquet(table.decoder()),
+            Contents::Blocks(table) => Decoder::Blocks(table.decoder.clone()),
+            Contents::Text(table) => Decoder::Text(table.decoder.clone()),
+        };
         let stored = Arc::new(Schema::new(stored_columns(&schema, &self.listing)));
         let filter = filter_on(state, filters, &stored)?;
         let table = Arc::as_ptr(&self.listing).addr();
-        let reader =
-            Reader { table, decoder: self.contents.decoder(), schema, stored, filter, key_filters: Vec::new() };
+        let reader = Reader { table, decoder, schema, stored, filter, key_filters: Vec::new() };
 
         let partitions = &self.listing.partitions;
         let chosen = partitions.prune(state, filters)?;
@@ -282,6 +317,7 @@ impl FileTable {
                 file: file.clone(),
                 part,
                 partition_values: values.clone(),
+                amendments: None,
             }));
         }
         Ok(Arc::new(ScanExec::new(reader, splits)))
@@ -290,6 +326,7 @@ impl FileTable {
     /// The parts to read of each chosen file.
     async fn parts(&self, chosen: &[usize], reader: &Reader) -> Result<Vec<Vec<Part>>> {
         match &self.contents {
+            Contents::Lake(_) => datafusion::common::internal_err!("a log chooses its own files"),
             Contents::Text(table) => {
                 Ok(chosen.iter().map(|file| vec![Part::Records(table.layouts[*file].clone())]).collect())
             }
@@ -307,74 +344,20 @@ impl FileTable {
     }
 }
 
-/// Those filters together that need only the given columns.
-fn filter_on(state: &dyn Session, filters: &[Expr], columns: &SchemaRef) -> Result<Option<PhysicalExprRef>> {
-    let schema = DFSchema::try_from(Arc::clone(columns))?;
-    let is_usable = |filter: &&Expr| {
-        !filter.is_volatile()
-            && filter.column_refs().iter().all(|column| schema.has_column_with_unqualified_name(&column.name))
-    };
-    let filter = conjunction(filters.iter().filter(is_usable).cloned().map(unnormalize_col));
-    filter.map(|filter| state.create_physical_expr(filter, &schema)).transpose()
-}
-
 impl std::fmt::Debug for FileTable {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&self.paths().join(", "))
     }
 }
 
-impl FileTable {
-    fn scanned(&self) -> &Self {
-        self
+#[async_trait]
+impl Scannable for FileTable {
+    async fn scan_columns(
+        &self,
+        state: &dyn Session,
+        schema: SchemaRef,
+        filters: &[Expr],
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.successor().as_deref().unwrap_or(self).scan_files(state, schema, filters).await
     }
 }
-
-#[derive(Debug)]
-struct WithFacts {
-    table: Arc<FileTable>,
-    schema: SchemaRef,
-}
-
-impl WithFacts {
-    fn scanned(&self) -> &FileTable {
-        &self.table
-    }
-}
-
-macro_rules! provide_scans {
-    ($table:ty) => {
-        #[async_trait]
-        impl TableProvider for $table {
-            fn schema(&self) -> SchemaRef {
-                Arc::clone(&self.schema)
-            }
-
-            fn table_type(&self) -> TableType {
-                TableType::Base
-            }
-
-            fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-                Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
-            }
-
-            async fn scan(
-                &self,
-                state: &dyn Session,
-                projection: Option<&Vec<usize>>,
-                filters: &[Expr],
-                _limit: Option<usize>,
-            ) -> Result<Arc<dyn ExecutionPlan>> {
-                let schema = match projection {
-                    Some(columns) => Arc::new(self.schema.project(columns)?),
-                    None => self.schema(),
-                };
-                let table = self.scanned();
-                table.successor().as_deref().unwrap_or(table).scan_columns(state, schema, filters).await
-            }
-        }
-    };
-}
-
-provide_scans!(FileTable);
-provide_scans!(WithFacts);

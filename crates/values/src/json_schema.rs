@@ -118,6 +118,7 @@ fn simple(name: &str) -> Option<Type> {
     match kind {
         "char" => arguments.trim().parse().ok().map(Type::Char),
         "varchar" => arguments.trim().parse().ok().map(Type::Varchar),
+        "time" if arguments.trim() == "6" => Some(Type::Time),
         "decimal" => {
             let (precision, scale) = arguments.split_once(',')?;
             let precision =

@@ -86,7 +86,7 @@ impl Binder<'_> {
             .collect()
     }
 
-    fn join_plans(&self, left: &Rows, kind: JoinKind, right: &Rows, tests: Vec<Expr>) -> Result<Plan> {
+    pub(super) fn join_plans(&self, left: &Rows, kind: JoinKind, right: &Rows, tests: Vec<Expr>) -> Result<Plan> {
         limits::check_sides(&left.plan, kind, &right.plan)?;
         // A subquery in the condition is joined to the side that it reads.
         let mut plans = [left.plan.clone(), right.plan.clone()];

@@ -1,5 +1,6 @@
 //! Binds each kind of relation to a plan and a scope.
 
+mod changes;
 mod common_tables;
 mod data_frame;
 mod generators;
@@ -52,7 +53,11 @@ impl Binder<'_> {
         }
         match &relation.kind {
             RelationKind::OneRow => Ok(Rows { plan: Node::OneRow.into(), scope: Scope::default() }),
-            RelationKind::Table { name, options } => self.table(name, options, &relation.position),
+            RelationKind::Table { name, options, as_of } => {
+                let instant = as_of.as_ref().map(|instant| self.instant_option(instant)).transpose()?;
+                self.table(name, &options.iter().cloned().chain(instant).collect::<Vec<_>>(), &relation.position)
+            }
+            RelationKind::Changes(changes) => self.changes(changes),
             RelationKind::Bound(handle) => self.bound(handle),
             RelationKind::Values(rows) => self.values(rows),
             RelationKind::Function(call) => self.table_function(call, &relation.position),

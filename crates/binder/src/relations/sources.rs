@@ -1,6 +1,11 @@
 //! Relations without an input: tables, `VALUES` and table functions.
 
+use crate::conditions::INPUT;
+use arrow::datatypes::TimestampMicrosecondType;
+use arrow::temporal_conversions::as_datetime;
 use std::sync::Arc;
+use unskew_plan::CastMode;
+use unskew_plan::relation::{TIMESTAMP_AS_OF, refuse_time_travel};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
@@ -30,12 +35,28 @@ impl Binder<'_> {
         if let [name] = name
             && let Some(rows) = self.common_table(name)?
         {
+            refuse_time_travel(name, options)?;
             return Ok(Rows { plan: rows.plan, scope: rows.scope.qualified(vec![name.clone()]) });
         }
         let position = self.context.position.clone().or_else(|| position.clone());
         let found = self.context.catalog.relation(name, options, &position)?;
         let rows = self.pad_columns(found.rows.0.copy())?;
         Ok(Rows { plan: rows.plan, scope: rows.scope.qualified(found.qualifier) })
+    }
+
+    /// `TIMESTAMP AS OF`, as the reader's option that says the same.
+    pub(super) fn instant_option(&self, written: &plan::Expr) -> Result<(String, String)> {
+        let value = self.expr(written, &Names::of(&Scope::default()))?;
+        let is_time = value.data_type().is_datetime() || value.data_type().is_string();
+        if is_time
+            && value.is_constant()
+            && let ScalarValue::TimestampMicrosecond(Some(micros), _) =
+                self.builder().cast_in(CastMode::Try, value, &Type::Timestamp)?.evaluate()?
+            && let Some(instant) = as_datetime::<TimestampMicrosecondType>(micros)
+        {
+            return Ok((TIMESTAMP_AS_OF.to_owned(), format!("{instant}Z")));
+        }
+        fail!(INPUT, "TIMESTAMP AS OF needs a constant that is a timestamp")
     }
 
     pub(super) fn bound(&self, handle: &Handle) -> Result<Rows> {

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod catalog;
+mod merge;
 mod observations;
 mod results;
 mod show;
@@ -104,7 +105,7 @@ async fn command(request: &Request, command: &CommandType, results: &Results) ->
             Ok(())
         }
         CommandType::WriteOperationV2(message) => write_to::write(request, message).await,
-        CommandType::MergeIntoTableCommand(_) => unsupported("mergeInto"),
+        CommandType::MergeIntoTableCommand(message) => merge::merge(request, message).await,
         CommandType::RegisterFunction(_)
         | CommandType::RegisterTableFunction(_)
         | CommandType::RegisterDataSource(_) => unsupported("Python UDFs"),

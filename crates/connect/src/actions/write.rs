@@ -1,14 +1,17 @@
 //! `df.write`.
 
+use super::tables::insert_by_name;
+use std::collections::HashMap;
 use unskew_plan::Expr;
 use unskew_plan::relation::Step;
 use unskew_plan::{Result, fail};
 use unskew_session::{Query, parse_name};
+use unskew_tables::Format;
 use unskew_tables::{Destination, Manner, Options, SaveMode};
 
 use super::observations;
 use super::tables::{insert_into, save_as_table};
-use crate::conditions::{INVALID, PATH_ALREADY_EXISTS, given, known, unsupported};
+use crate::conditions::{INVALID, PATH_ALREADY_EXISTS, given, known};
 use crate::proto::write_operation::save_table::TableSaveMethod;
 use crate::proto::write_operation::{SaveMode as Mode, SaveType};
 use crate::proto::{Relation, WriteOperation};
@@ -17,9 +20,8 @@ use crate::translate::{Translator, file_format};
 
 pub async fn write(request: &Request, message: &WriteOperation) -> Result<()> {
     check_buckets(request, message).await?;
-    if message.with_schema_evolution {
-        return unsupported("withSchemaEvolution");
-    }
+    let message =
+        &WriteOperation { options: evolving(&message.options, message.with_schema_evolution), ..message.clone() };
     let mode = known(message.mode)?;
     match &message.save_type {
         None => save(request, message, None, mode).await,
@@ -33,6 +35,11 @@ pub async fn write(request: &Request, message: &WriteOperation) -> Result<()> {
             }
         }
     }
+}
+
+/// `withSchemaEvolution` is the option that says the same.
+pub fn evolving(options: &HashMap<String, String>, evolves: bool) -> HashMap<String, String> {
+    options.clone().into_iter().chain(evolves.then(|| ("mergeSchema".to_owned(), "true".to_owned()))).collect()
 }
 
 pub async fn rows_to_write(request: &Request, input: &Option<Relation>) -> Result<Query> {
@@ -69,6 +76,9 @@ async fn save(request: &Request, message: &WriteOperation, path: Option<&String>
         (Some(_), Some(_)) => return fail!(INVALID, "a path was given both as an option and to save"),
     };
     let format = file_format(&request.engine, message.source())?;
+    if format == Format::Iceberg && !path.contains('/') {
+        return insert_by_name(request, message, parse_name(&path)?, mode == Mode::Overwrite).await;
+    }
     let query = rows_to_write(request, &message.input).await?;
     let destination = Destination {
         path: path.clone(),

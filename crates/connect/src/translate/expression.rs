@@ -87,7 +87,7 @@ impl Translator {
             },
             ExprType::CommonInlineUserDefinedFunction(_) => return unsupported("Python UDFs"),
             ExprType::TypedAggregateExpression(_) => return unsupported("Scala's typed aggregates"),
-            ExprType::MergeAction(_) => return unsupported("mergeInto"),
+            ExprType::MergeAction(_) => return unsupported("a clause of mergeInto as a column"),
             ExprType::DirectShufflePartitionId(_) => {
                 return fail!(INVALID, "a partition's id belongs in repartitionById");
             }

@@ -118,7 +118,7 @@ pub fn constant_at(values: &ArrayRef, row: usize, data_type: &Type) -> Result<Ex
             let members = values.as_struct().columns().iter().zip(fields.iter()).map(member);
             return Ok(Expr::call("struct", members.collect::<Result<Vec<_>>>()?));
         }
-        Type::Null | Type::CalendarInterval | Type::Variant | Type::Map { .. } => {
+        Type::Null | Type::CalendarInterval | Type::Time | Type::Variant | Type::Map { .. } => {
             return fail!(INVALID, "values of type {data_type} cannot be compared");
         }
     };

@@ -89,7 +89,7 @@ impl Translator {
             ReadType::NamedTable(table) => {
                 let name = parse_name(&table.unparsed_identifier)?;
                 let options = table.options.clone().into_iter().collect();
-                self.wait(self.engine.bind(&RelationKind::Table { name, options }.into()))?
+                self.wait(self.engine.bind(&RelationKind::Table { name, options, as_of: None }.into()))?
             }
             ReadType::DataSource(files) => self.files(files)?,
         };
@@ -152,6 +152,15 @@ impl Translator {
         if paths.is_empty() {
             return fail!(INVALID, "no path was given to read");
         }
+        // As in Spark, what Iceberg is to load is a table's name unless it has a slash.
+        if let (Some(Format::Iceberg), [name]) = (format, &paths[..])
+            && !name.contains('/')
+        {
+            let options =
+                message.options.clone().into_iter().filter(|(key, _)| !key.eq_ignore_ascii_case("path")).collect();
+            return self
+                .wait(self.engine.bind(&RelationKind::Table { name: parse_name(name)?, options, as_of: None }.into()));
+        }
         let mut schema = None;
         if !message.schema().trim().is_empty() {
             let fields = types::parse_fields(message.schema(), &self.semantics)?;
@@ -195,6 +204,7 @@ pub fn range(message: &proto::Range) -> Relation {
 /// Without a name, the session's default.
 pub fn file_format(engine: &unskew_session::Session, name: &str) -> Result<Format> {
     let name = if name.is_empty() { engine.settings().default_format() } else { name };
-    Format::of_provider(name)
-        .or_else(|_| unsupported(format!("the format {name}; there are parquet, orc, avro, csv, json and text")))
+    Format::of_provider(name).or_else(|_| {
+        unsupported(format!("the format {name}; there are parquet, orc, avro, csv, json, text, delta and iceberg"))
+    })
 }

@@ -48,6 +48,7 @@ pub fn to_proto(data_type: &Type) -> DataType {
         Type::Binary => Kind::Binary(Default::default()),
         Type::Date => Kind::Date(Default::default()),
         Type::Timestamp => Kind::Timestamp(Default::default()),
+        Type::Time => Kind::Time(wire::Time { precision: Some(6), ..Default::default() }),
         Type::TimestampNtz => Kind::TimestampNtz(Default::default()),
         Type::YearMonth(units) => Kind::YearMonthInterval(wire::YearMonthInterval {
             start_field: position(YEAR_MONTH, units.first),

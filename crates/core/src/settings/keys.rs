@@ -129,6 +129,7 @@ keys! {
         PARQUET_LEGACY_FORMAT: "spark.sql.parquet.writeLegacyFormat", FLAG, Some("false");
         VARIABLES: "spark.sql.variable.substitute", FLAG, Some("true");
         WAREHOUSE: "spark.sql.warehouse.dir", Kind::Text, Some("spark-warehouse");
+        DEFAULT_CATALOG: "spark.sql.defaultCatalog", Kind::Text, Some("spark_catalog");
         ANSI: "spark.sql.ansi.enabled", FLAG, Some("true");
         CASE_SENSITIVE: "spark.sql.caseSensitive", FLAG, Some("false");
         TIMESTAMP_TYPE: "spark.sql.timestampType", Kind::Word(&["TIMESTAMP_LTZ", "TIMESTAMP_NTZ"]), Some("TIMESTAMP_LTZ");

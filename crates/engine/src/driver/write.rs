@@ -17,7 +17,7 @@ use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::fair_share;
 use unskew_core::rules::time_slice::LEAST_WRITE_SHARE_MS;
-use unskew_tables::FolderWrite;
+use unskew_tables::Writers;
 
 use super::fragment::Exchanged;
 use super::sort::{sorted, work_in};
@@ -34,10 +34,10 @@ impl Driver {
     pub async fn write(
         &self,
         rows: Fragment,
-        folder: &FolderWrite,
+        writers: &Writers,
         parts: Option<Parts<usize>>,
     ) -> Result<Vec<RecordBatch>> {
-        let keys = folder.partition_by().iter().map(|index| column(&rows.schema, *index)).collect_vec();
+        let keys = writers.partition_by().iter().map(|index| column(&rows.schema, *index)).collect_vec();
         let rows = match parts {
             None if keys.is_empty() => rows,
             None => self.by_partition(rows, keys, false).await?,
@@ -46,7 +46,7 @@ impl Driver {
             Some(parts) => self.by_part(rows, &keys, parts).await?,
         };
         let label = "Write files".to_owned();
-        let writer = folder.writer();
+        let writer = writers.writer();
         // A time slice would begin another file.
         let written = if parts.is_some() {
             rows.fix_tasks(&self.tuning, label, |rows, task| Ok(writer(rows, &[task])))?

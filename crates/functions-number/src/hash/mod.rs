@@ -1,6 +1,7 @@
 //! Checksums, digests, and the hashes by which Spark places rows.
 
 mod algorithms;
+mod iceberg;
 mod rows;
 
 use md5::Md5;
@@ -17,6 +18,7 @@ pub fn functions() -> Vec<Function> {
     vec![
         of_values("hash", Type::Int, "The Murmur3 hash of some values.").kernel(hash_rows::<Murmur3>),
         of_values("xxhash64", Type::BigInt, "The 64-bit xxHash of some values.").kernel(hash_rows::<XxHash64>),
+        iceberg::function(),
         of_bytes("crc32", "The CRC-32 checksum.")
             .returns(Type::BigInt)
             .kernel(|inputs| inputs.map1(|bytes| i64::from(crc32fast::hash(bytes)))),

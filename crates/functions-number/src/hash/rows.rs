@@ -40,6 +40,7 @@ fn mixer<'a, A: Algorithm>(column: &'a ArrayRef, data_type: &Type) -> Result<Mix
         Type::Date => as_bytes::<A, _, _>(column.as_primitive::<Date32Type>(), int),
         Type::YearMonth(_) => as_bytes::<A, _, _>(column.as_primitive::<IntervalYearMonthType>(), int),
         Type::BigInt => as_bytes::<A, _, _>(column.as_primitive::<Int64Type>(), long),
+        Type::Time => as_bytes::<A, _, _>(column.as_primitive::<Time64MicrosecondType>(), long),
         Type::Timestamp | Type::TimestampNtz => {
             as_bytes::<A, _, _>(column.as_primitive::<TimestampMicrosecondType>(), long)
         }

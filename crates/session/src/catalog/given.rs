@@ -67,10 +67,12 @@ impl GivenTables {
         let source = self.source(name)?;
         let settings = context.settings.for_tables();
         let open = self.opened.lock().get(source).filter(|opened| opened.settings == settings).cloned();
-        if let Some(opened) = open {
-            return Ok(opened.files);
-        }
-        let files = open_table(context, Source::parse(source).map_err(error_of)?).await.map_err(error_of)?;
+        let files = match open.map(|opened| (opened.files.lake(), opened.files)) {
+            Some((None, files)) => return Ok(files),
+            // A log says cheaply whether there is a newer version.
+            Some((Some(table), _)) => FileTable::of_lake(table.refreshed().await.map_err(error_of)?),
+            None => open_table(context, Source::parse(source).map_err(error_of)?).await.map_err(error_of)?,
+        };
         self.opened.lock().insert(source.to_owned(), Opened { files: Arc::clone(&files), settings });
         Ok(files)
     }

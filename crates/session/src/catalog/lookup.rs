@@ -3,8 +3,14 @@
 //! A table is opened once and a view is bound once, however often the statement names them. So all its scans of a table
 //! see the same files, and a chain of views that each read the one before twice takes linear time.
 
+use super::conditions::TABLE_OR_VIEW_NOT_FOUND;
+use crate::lake::Within;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use unskew_engine::error_of;
+use unskew_plan::relation::refuse_time_travel;
+use unskew_tables::lake::LakeTable;
+use unskew_tables::open_table;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -129,10 +135,20 @@ impl Scope<'_> {
             && let Some(view) = session.catalog.view(&address)
             && self.may_read(&address)
         {
+            refuse_time_travel(address.last_part(), options)?;
             let rows = self.temporary_view(&address, &view, options, position)?;
             return Ok(Found { qualifier: address.qualifier(), rows });
         }
-        if let Ok(table) = table_name(name, self.database)
+        let given = session.given_name(name, self.database);
+        let is_path = matches!(name, [_, path] if path.contains('/'));
+        if given.is_none()
+            && !is_path
+            && let Some(within) = session.table_within(name, self.database)?
+        {
+            let rows = self.catalog_table(&within, options)?;
+            return Ok(Found { qualifier: within.full_name(), rows });
+        }
+        if let Some(table) = given.or_else(|| table_name(name, self.database).ok())
             && let Some(rows) = self.table(&table, options, position)?
         {
             let address = Address::Table(table);
@@ -190,14 +206,10 @@ impl Scope<'_> {
     fn table(&self, name: &TableName, options: &Options, position: &Option<Position>) -> Result<Option<Bound>> {
         let session = &self.lookup.session;
         if session.catalog.given.has(name) {
-            if !options.is_empty() {
-                return fail!(
-                    UNSUPPORTED_FEATURE,
-                    "the options of {} go after its path, not after its name",
-                    name.table
-                );
-            }
             let context = session.context(Manner::Detect)?;
+            if !options.is_empty() {
+                return self.given_with_options(&context, name, options).map(Some);
+            }
             return self
                 .lookup
                 .scan(&name.table, name.to_string(), session.catalog.given.open(&context, name))
@@ -206,6 +218,12 @@ impl Scope<'_> {
         let address = Address::Table(name.clone());
         if let Some(rows) = self.known(&address, options) {
             return Ok(Some(rows));
+        }
+        if !options.is_empty()
+            && let Some(entry) = wait(session.warehouse()?.entry(name))?
+            && entry.table().is_none_or(|table| table.logged_format().is_none())
+        {
+            refuse_time_travel(&name.table, options)?;
         }
         let opened = wait(session.warehouse()?.open(&session.context(Manner::Spark)?, name, options))?;
         let Some(Opened { entry, files }) = opened else { return Ok(None) };
@@ -219,14 +237,52 @@ impl Scope<'_> {
         Ok(rows)
     }
 
+    /// Only a table with a log takes options after its name, as of which version it is read.
+    fn given_with_options(
+        &self,
+        context: &unskew_tables::Context,
+        name: &TableName,
+        options: &Options,
+    ) -> Result<Bound> {
+        let session = &self.lookup.session;
+        let mut source = Source::parse(session.catalog.given.source(name)?).map_err(error_of)?;
+        if wait(session.lake_at(&source.paths.concat(), source.format))?.is_none() {
+            refuse_time_travel(&name.table, options)?;
+            return fail!(UNSUPPORTED_FEATURE, "the options of {} go after its path, not after its name", name.table);
+        }
+        options.iter().for_each(|(name, value)| source.options.set(name, value));
+        self.lookup.scan(&name.table, format!("{name} {options:?}"), async {
+            open_table(context, source).await.map_err(error_of)
+        })
+    }
+
+    fn catalog_table(&self, within: &Within, options: &Options) -> Result<Bound> {
+        let name = within.table_name();
+        let address = Address::Table(name.clone());
+        self.lookup.reads.lock().all.insert(address.clone());
+        if let Some(rows) = self.known(&address, options) {
+            return Ok(rows);
+        }
+        let context = self.lookup.session.context(Manner::Spark)?;
+        let open = async {
+            let address = within.catalog.address(&within.name).map_err(error_of)?;
+            let found =
+                LakeTable::open(&context, &address, options.iter().cloned().collect()).await.map_err(error_of)?;
+            found.map(FileTable::of_lake).ok_or_else(|| {
+                TABLE_OR_VIEW_NOT_FOUND.error(format!("there is no table {}", within.full_name().join(".")))
+            })
+        };
+        self.lookup.scan(&name.table, format!("{name} {options:?}"), open)
+    }
+
     /// The rows that `CACHE TABLE` has kept, or that this statement has read before.
     fn known(&self, address: &Address, options: &Options) -> Option<Bound> {
-        if let Some(Some(kept)) = self.lookup.session.catalog.cached.get(address) {
+        if let Some(Some(kept)) = self.lookup.session.catalog.cached.get(address).filter(|_| options.is_empty()) {
             self.lookup.reads.lock().all.extend(kept.names.iter().cloned());
             return Some(kept.rows.clone());
         }
         let table = self.lookup.tables.lock().get(&(address.clone(), options.to_vec())).cloned();
-        table.or_else(|| self.lookup.views.lock().get(address).cloned())
+        table.or_else(|| self.lookup.views.lock().get(address).filter(|_| options.is_empty()).cloned())
     }
 
     fn sql_view(
@@ -263,6 +319,9 @@ impl Scope<'_> {
             Err(error) if error.is(&UNSUPPORTED_FEATURE) && path.contains(['/', '.']) => return Err(error),
             Err(_) => return Ok(None),
         };
+        if !format.has_log() {
+            refuse_time_travel(path, options)?;
+        }
         let key = format!("{name:?} {options:?}");
         let options = options.iter().cloned().collect();
         let source = Source { paths: vec![path.clone()], format: Some(format), schema: None, options };
@@ -274,7 +333,7 @@ impl Scope<'_> {
 fn scan_as(address: &Address, files: Arc<FileTable>, columns: &[Field]) -> Result<Bound> {
     let declared = |found: Field| columns.iter().find(|column| column.name == found.name).cloned().unwrap_or(found);
     let fields: Vec<Field> = files.fields().into_iter().map(declared).collect();
-    let rows = Bound::scan_files(address.last_part(), files.clone(), fields.clone(), Some(files.with_facts()))?;
+    let rows = Bound::scan_files(address.last_part(), files.provider(), fields.clone(), Some(files.with_facts()))?;
     if fields == columns {
         return Ok(rows);
     }

@@ -19,6 +19,8 @@ pub enum Named {
     Temporary(Address, Arc<TemporaryView>),
     Given(TableName),
     Stored(TableName, Box<Entry>),
+    /// A table of an Iceberg catalog, described as the warehouse would.
+    InCatalog(TableName, Box<Entry>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,13 +49,13 @@ impl Named {
     pub fn address(&self) -> Address {
         match self {
             Named::Temporary(address, _) => address.clone(),
-            Named::Given(name) | Named::Stored(name, _) => Address::Table(name.clone()),
+            Named::Given(name) | Named::Stored(name, _) | Named::InCatalog(name, _) => Address::Table(name.clone()),
         }
     }
 
     pub fn entry(&self) -> Option<&Entry> {
         match self {
-            Named::Stored(_, entry) => Some(entry),
+            Named::Stored(_, entry) | Named::InCatalog(_, entry) => Some(entry),
             Named::Temporary(..) | Named::Given(_) => None,
         }
     }
@@ -62,7 +64,7 @@ impl Named {
         match self {
             Named::Temporary(..) => TableKind::Temporary,
             Named::Given(_) => TableKind::External,
-            Named::Stored(_, entry) => match entry.table() {
+            Named::Stored(_, entry) | Named::InCatalog(_, entry) => match entry.table() {
                 Some(table) if table.is_managed => TableKind::Managed,
                 Some(_) => TableKind::External,
                 None => TableKind::View,
@@ -114,15 +116,26 @@ impl Session {
     }
 
     pub(crate) async fn find(&self, name: &[String]) -> Result<Option<Named>> {
+        if let Some(within) = self.catalog_table(name)? {
+            return self.catalog_entry(&within).await;
+        }
+        Ok(match self.find_entry(name).await? {
+            Some(Named::Stored(name, entry)) => Some(Named::Stored(name, Box::new(self.as_logged(*entry).await?))),
+            other => other,
+        })
+    }
+
+    /// As [`find`](Self::find), without a look at any table's log.
+    pub(crate) async fn find_entry(&self, name: &[String]) -> Result<Option<Named>> {
         if let Some(address) = self.temporary_address(name)
             && let Some(view) = self.catalog.view(&address)
         {
             return Ok(Some(Named::Temporary(address, view)));
         }
-        let Ok(name) = self.table_name(name) else { return Ok(None) };
-        if self.catalog.given.has(&name) {
+        if let Some(name) = self.given_name(name, &self.catalog.database) {
             return Ok(Some(Named::Given(name)));
         }
+        let Ok(name) = self.table_name(name) else { return Ok(None) };
         Ok(self.warehouse()?.entry(&name).await?.map(|entry| Named::Stored(name, Box::new(entry))))
     }
 
@@ -136,7 +149,7 @@ impl Session {
     pub(crate) async fn columns_of(&self, named: &Named) -> Result<Vec<Field>> {
         Ok(match named {
             Named::Temporary(_, view) => view.columns.clone(),
-            Named::Stored(_, entry) => entry.columns.clone(),
+            Named::Stored(_, entry) | Named::InCatalog(_, entry) => entry.columns.clone(),
             Named::Given(_) => self.bind(&Relation::table(named.address().qualifier())).await?.fields(),
         })
     }
@@ -161,6 +174,12 @@ impl Session {
         let (last, before) = name.split_last()?;
         let before = before.iter().map(|part| part.to_lowercase()).collect_vec();
         (before.is_empty() || before == ["session"] || before == ["system", "session"]).then(|| self.key_of(last))
+    }
+
+    /// Tables that were given by their paths stay in sight while another catalog is the current one.
+    pub(crate) fn given_name(&self, name: &[String], current: &str) -> Option<TableName> {
+        let current = if current.contains('.') { unskew_tables::catalog::DEFAULT_DATABASE } else { current };
+        table_name(name, current).ok().filter(|name| self.catalog.given.has(name))
     }
 
     pub(crate) fn table_name(&self, name: &[String]) -> Result<TableName> {
@@ -209,6 +228,10 @@ pub fn database_name(name: &[String]) -> Result<String> {
     match name {
         [database] => Ok(database.to_lowercase()),
         [catalog, database] if catalog.eq_ignore_ascii_case(CATALOG) => Ok(database.to_lowercase()),
-        _ => fail!(REQUIRES_SINGLE_PART_NAMESPACE, "{} is no database of {CATALOG}, the only catalog", name.join(".")),
+        _ => fail!(
+            REQUIRES_SINGLE_PART_NAMESPACE,
+            "{} is no database of {CATALOG}, and no setting describes another catalog of that name",
+            name.join(".")
+        ),
     }
 }

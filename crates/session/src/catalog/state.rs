@@ -66,6 +66,7 @@ pub struct Catalog {
     views: Arc<Views>,
     global_views: Arc<Mutex<Views>>,
     pub(crate) given: GivenTables,
+    pub(crate) others: crate::lake::Catalogs,
     pub(crate) variables: Arc<BTreeMap<String, Variable>>,
     pub(super) cached: Arc<BTreeMap<Address, Option<Kept>>>,
     pub(super) changed_paths: Arc<BTreeSet<String>>,
@@ -78,6 +79,7 @@ impl Default for Catalog {
             views: Arc::default(),
             global_views: Arc::default(),
             given: GivenTables::default(),
+            others: Default::default(),
             variables: Arc::default(),
             cached: Arc::default(),
             changed_paths: Arc::default(),
@@ -133,6 +135,11 @@ impl Address {
 
     /// What may stand before the name of one of its columns.
     pub fn qualifier(&self) -> Vec<String> {
+        if let Address::Table(TableName { database, table }) = self
+            && database.contains('.')
+        {
+            return database.split_terminator('.').chain([table.as_str()]).map(str::to_owned).collect();
+        }
         let catalog = matches!(self, Address::Table(_)).then_some(CATALOG);
         [catalog, self.database(), Some(self.last_part())].into_iter().flatten().map(str::to_owned).collect()
     }

@@ -78,7 +78,9 @@ impl Session {
                 self.remove_view(&address);
                 Ok(())
             }
-            Named::Given(name) => fail!(UNSUPPORTED_FEATURE, "{name} was given by its path, so it cannot be renamed"),
+            Named::Given(name) | Named::InCatalog(name, _) => {
+                fail!(UNSUPPORTED_FEATURE, "{name} is not the warehouse's, so it cannot be renamed")
+            }
             Named::Stored(name, entry) => {
                 let new = match to {
                     [table] => TableName::new(&name.database, table),

@@ -49,12 +49,12 @@ pub fn unresolved(columns: &[Field], name: &str) -> Error {
 }
 
 impl Session {
-    pub(super) fn builder(&self) -> Result<Builder<'_>> {
+    pub(crate) fn builder(&self) -> Result<Builder<'_>> {
         Ok(Builder { registry: &self.registry, semantics: self.semantics()?.into(), position: None })
     }
 
     /// As in Spark, a column of files may hold NULL whatever it is declared as.
-    pub(super) async fn declared_column(&self, definition: ColumnDefinition) -> Result<Field> {
+    pub(crate) async fn declared_column(&self, definition: ColumnDefinition) -> Result<Field> {
         let mut column = definition.field.as_nullable();
         set_note(&mut column, COMMENT, definition.comment);
         set_note(&mut column, DEFAULT, definition.default);
@@ -63,7 +63,7 @@ impl Session {
     }
 
     /// What a column is given where an `INSERT` has nothing for it.
-    pub(super) async fn default_of(&self, column: &Field) -> Result<Expr> {
+    pub(crate) async fn default_of(&self, column: &Field) -> Result<Expr> {
         let Some(text) = note(column, DEFAULT) else { return Expr::null(&column.data_type.without_lengths()) };
         let about = |cause: &str| format!("the default {text} of `{}` {cause}", column.name);
         let written = unskew_sql::parse_expression(&text, &self.semantics()?)?;

@@ -4,8 +4,8 @@ use unskew_plan::command::Database as Command;
 use unskew_plan::{Result, fail};
 use unskew_tables::catalog::{DEFAULT_DATABASE, Database, Properties};
 
-use crate::catalog::conditions::{CATALOG_NOT_FOUND, REFUSED, SCHEMA_ALREADY_EXISTS, SCHEMA_NOT_FOUND};
-use crate::catalog::{CATALOG, GLOBAL_DATABASE, database_name};
+use crate::catalog::conditions::{REFUSED, SCHEMA_ALREADY_EXISTS, SCHEMA_NOT_FOUND};
+use crate::catalog::{GLOBAL_DATABASE, database_name};
 use crate::session::Session;
 
 impl Session {
@@ -46,13 +46,10 @@ impl Session {
                 }
             }
             Command::Use(name) => {
-                if !matches!(&name[..], [catalog] if catalog.eq_ignore_ascii_case(CATALOG)) {
-                    self.catalog.database = self.existing_database(Some(&name)).await?.into();
-                }
+                self.catalog.database = self.existing_database(Some(&name)).await?.into();
                 Ok(())
             }
-            Command::UseCatalog(name) if name.eq_ignore_ascii_case(CATALOG) => Ok(()),
-            Command::UseCatalog(name) => fail!(CATALOG_NOT_FOUND, "there is no catalog {name}, only {CATALOG}"),
+            Command::UseCatalog(_) => Err(unskew_plan::Error::internal("the warehouse was asked to choose a catalog")),
         }
     }
 

@@ -27,6 +27,7 @@ impl Session {
             Describe::Table { name, is_extended, partition, .. } => {
                 self.describe_table(&name, &partition, is_extended).await
             }
+            Describe::History { .. } => Err(unskew_plan::Error::internal("a history is read from a log")),
             Describe::Database { name, is_extended } => self.describe_database(&name, is_extended).await,
         }
     }
@@ -48,11 +49,16 @@ impl Session {
         };
         let columns = self.columns_of(&named).await?;
         let mut rows = columns.iter().map(column_row).collect_vec();
-        let partition_columns = named.entry().map(|entry| entry.split_columns().1).unwrap_or_default();
+        let partition_columns = named.entry().and_then(Entry::table).map_or(&[][..], |table| &table.partition_by);
         if !partition_columns.is_empty() {
             rows.push(row(["# Partition Information", "", ""]));
             rows.push(row(["# col_name", "data_type", "comment"]));
-            rows.extend(partition_columns.iter().map(column_row));
+            let column = |field: &String| {
+                columns.iter().find(|column| [&column.name, &unskew_plan::quoted(&column.name)].contains(&field))
+            };
+            rows.extend(
+                partition_columns.iter().map(|field| column(field).map_or_else(|| row([field, "", ""]), column_row)),
+            );
         }
         let (heading, facts) = match partition.is_empty() {
             true => ("# Detailed Table Information", self.facts_of(&named)?),
@@ -117,7 +123,8 @@ impl Session {
         let address = named.address();
         let mut facts = Facts::new();
         if let Some(database) = address.database() {
-            facts.extend([("Catalog", CATALOG.to_owned()), ("Database", database.to_owned())]);
+            let (catalog, database) = database.split_once('.').unwrap_or((CATALOG, database));
+            facts.extend([("Catalog", catalog.to_owned()), ("Database", database.to_owned())]);
         }
         facts.push(("Table", address.last_part().to_owned()));
         let kind = match named.kind() {
@@ -127,7 +134,7 @@ impl Session {
         };
         facts.push(("Type", kind.to_owned()));
         match named {
-            Named::Stored(_, entry) => facts.extend(self.facts_of_entry(entry)?),
+            Named::Stored(_, entry) | Named::InCatalog(_, entry) => facts.extend(self.facts_of_entry(entry)?),
             Named::Given(name) => {
                 facts.push(("Location", self.settings.secrets().scrub(self.catalog.given.source(name)?)))
             }

@@ -1,5 +1,6 @@
 //! `INSERT INTO` and `INSERT OVERWRITE`.
 
+use crate::catalog::conditions::TABLE_OPERATION;
 use itertools::Itertools;
 use unskew_binder::Bound;
 use unskew_functions::Expr;
@@ -29,16 +30,27 @@ enum Prepared {
         destination: Box<Destination>,
         rows: Bound,
     },
+    Lake(Box<crate::lake::LakeInsert>),
     /// Its partition exists, and it says `IF NOT EXISTS`.
     Needless,
 }
 
 /// How a query's columns find those of the table.
-enum Pairing {
+pub enum Pairing {
     ByPosition,
     ByName,
     /// By position, with the columns of a list.
     Listed(Vec<String>),
+}
+
+impl Pairing {
+    pub fn of(by_name: bool, columns: Vec<String>) -> Self {
+        match by_name {
+            _ if !columns.is_empty() => Self::Listed(columns),
+            true => Self::ByName,
+            false => Self::ByPosition,
+        }
+    }
 }
 
 impl Session {
@@ -62,13 +74,24 @@ impl Session {
                     query.write_to(*destination, Manner::Spark).await?;
                     self.note_profile(&query);
                 }
+                Prepared::Lake(insert) => self.run_lake_insert(*insert).await?,
                 Prepared::Needless => {}
             }
         }
         Ok(())
     }
 
-    async fn prepare(&self, Insert { target, overwrites, query }: Insert) -> Result<Prepared> {
+    async fn prepare(&self, insert: Insert) -> Result<Prepared> {
+        if let Some(insert) = self.prepare_lake_insert(&insert).await? {
+            return Ok(Prepared::Lake(insert));
+        }
+        let Insert { target, overwrites, replaces, options, query } = insert;
+        if replaces.is_some() || !options.is_empty() {
+            return fail!(
+                TABLE_OPERATION,
+                "only a Delta or an Iceberg table can have rows replaced by a condition, or its schema evolve"
+            );
+        }
         let (name, partition, if_not_exists, pairing) = match target {
             InsertTarget::Folder { path, format, options } => {
                 let layout = TableLayout { location: path, format, options, ..TableLayout::default() };
@@ -76,8 +99,7 @@ impl Session {
                 return Ok(Prepared::Folder { destination, rows: self.bind_owned(query).await? });
             }
             InsertTarget::Table { name, partition, if_not_exists, columns, by_name } => {
-                let unlisted = if by_name { Pairing::ByName } else { Pairing::ByPosition };
-                (name, partition, if_not_exists, if columns.is_empty() { unlisted } else { Pairing::Listed(columns) })
+                (name, partition, if_not_exists, Pairing::of(by_name, columns))
             }
         };
         if let Named::Temporary(address, _) = self.existing(&name).await? {
@@ -129,7 +151,7 @@ impl Session {
     }
 
     /// The query's rows in the table's columns. `fixed` has a value for each column that `PARTITION` gives one.
-    async fn rows_for(
+    pub(crate) async fn rows_for(
         &self,
         columns: &[Field],
         fixed: Vec<Option<Expr>>,
@@ -210,7 +232,7 @@ fn named(columns: &[Field], open: &[usize], given: &[Field], semantics: &Semanti
     given.iter().map(position).collect()
 }
 
-fn default_value(column: &Field, semantics: &Semantics) -> Result<plan::Expr> {
+pub fn default_value(column: &Field, semantics: &Semantics) -> Result<plan::Expr> {
     let to = column.data_type.without_lengths();
     let Some(text) = note(column, DEFAULT) else { return Ok(plan::Expr::literal(Literal::Null(to))) };
     let value = Box::new(unskew_sql::parse_expression(&text, semantics)?);

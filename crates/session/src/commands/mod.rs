@@ -19,9 +19,16 @@ use unskew_plan::{Command, Error, Result};
 
 use crate::session::Session;
 
+pub(crate) use self::columns::{COMMENT, DEFAULT, check_distinct, position_of, set_note, unresolved};
+pub(crate) use self::insert::{Pairing, default_value};
+pub(crate) use self::tables::column_for;
+
 impl Session {
     /// A command has a result where Spark's has columns.
     pub(crate) async fn run_command(&mut self, command: Command) -> Result<Option<Bound>> {
+        if let Some(result) = Box::pin(self.run_on_lake(&command)).await? {
+            return Ok(result);
+        }
         match command {
             Command::Show(show) => self.show(show).await.map(Some),
             Command::Describe(describe) => self.describe(describe).await.map(Some),
@@ -52,6 +59,7 @@ impl Session {
             Command::DropView { name, if_exists } => self.drop_view(&name, if_exists).await,
             Command::Cache(cache) => self.change_cache(cache).await,
             Command::Setting(_)
+            | Command::ChangeRows(_)
             | Command::Explain { .. }
             | Command::Show(_)
             | Command::Describe(_)

@@ -44,7 +44,7 @@ impl Session {
     }
 
     /// Spark takes a partition's value as text, and casts that to the column's type.
-    fn partition_value(&self, written: Expr, column: &Field) -> Result<Expr> {
+    pub(crate) fn partition_value(&self, written: Expr, column: &Field) -> Result<Expr> {
         let builder = self.builder()?;
         let is_legacy = builder.semantics.store_assignment == StoreAssignment::Legacy;
         let mode = if is_legacy { CastMode::Legacy } else { CastMode::Ansi };

@@ -45,7 +45,7 @@ impl Session {
         self.note_change(&named.address());
         self.forget_files();
         match &named {
-            Named::Stored(name, entry) => self.note_rows_changed(name, entry)?,
+            Named::Stored(name, entry) | Named::InCatalog(name, entry) => self.note_rows_changed(name, entry)?,
             Named::Temporary(_, view) if let ViewRows::Bound(rows) = &view.rows => {
                 for files in file_tables(rows) {
                     files.refresh().await.map_err(error_of)?;

@@ -1,7 +1,9 @@
 //! `SHOW`, with Spark's columns.
 
+use crate::catalog::conditions::CATALOG_NOT_FOUND;
 use itertools::Itertools;
 use unskew_binder::Bound;
+use unskew_engine::error_of;
 use unskew_plan::command::{Name, Partition, Show};
 use unskew_plan::{Result, fail};
 use unskew_tables::catalog::{Entry, TableName};
@@ -14,11 +16,24 @@ use crate::session::Session;
 impl Session {
     pub(super) async fn show(&self, show: Show) -> Result<Bound> {
         match show {
-            Show::Catalogs { pattern } => list("catalog", matching(vec![CATALOG.to_owned()], pattern.as_deref())),
-            Show::CurrentDatabase => {
-                result([text("catalog"), text("namespace")], [row([CATALOG, &self.catalog.database])])
+            Show::Catalogs { pattern } => {
+                list("catalog", matching([self.catalog_names(), vec![CATALOG.to_owned()]].concat(), pattern.as_deref()))
             }
-            Show::Databases { pattern } => {
+            Show::CurrentDatabase => {
+                result([text("catalog"), text("namespace")], [row(self.semantics()?.current().into())])
+            }
+            Show::Databases { within: name, pattern }
+                if let Some(within) = self.namespace_within(name.as_deref())? =>
+            {
+                let parent = if name.is_some() { &within.name[..] } else { &[] };
+                let names = within.catalog.namespaces(parent).await.map_err(error_of)?;
+                let names = names.into_iter().map(|last| [parent, &[last]].concat().join("."));
+                list("namespace", matching(names.collect(), pattern.as_deref()))
+            }
+            Show::Databases { within: Some(name), .. } if !name.concat().eq_ignore_ascii_case(CATALOG) => {
+                fail!(CATALOG_NOT_FOUND, "there is no catalog {}", name.join("."))
+            }
+            Show::Databases { pattern, .. } => {
                 let stored = self.warehouse()?.databases().await?;
                 let names =
                     self.catalog.given.names().map(|name| name.database).chain(stored).sorted().dedup().collect();
@@ -54,6 +69,10 @@ impl Session {
         let is_global = matches!(database.as_deref().map(database_name), Some(Ok(name)) if name == GLOBAL_DATABASE);
         let mut tables: Vec<Address> = if is_global {
             matching(self.catalog.global_view_names(), pattern).into_iter().map(Address::Global).collect()
+        } else if let Some(within) = self.namespace_within(database.as_deref())? {
+            let database = format!("{}.{}", within.catalog_name, within.name.join("."));
+            let names = matching(within.catalog.tables(&within.name).await.map_err(error_of)?, pattern);
+            names.into_iter().map(|table| Address::Table(TableName { database: database.clone(), table })).collect()
         } else {
             let database = self.existing_database(database.as_deref()).await?;
             let stored = self.warehouse()?.tables(&database).await?;
@@ -139,5 +158,10 @@ fn list(column: &str, names: Vec<String>) -> Result<Bound> {
 
 fn table_row(address: &Address) -> Row {
     let is_temporary = !matches!(address, Address::Table(_));
-    row([address.database().unwrap_or_default(), address.last_part(), &is_temporary.to_string()])
+    let database = address.database().unwrap_or_default();
+    row([
+        database.split_once('.').map_or(database, |(_, namespace)| namespace),
+        address.last_part(),
+        &is_temporary.to_string(),
+    ])
 }

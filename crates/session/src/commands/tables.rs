@@ -1,6 +1,7 @@
 //! `CREATE TABLE`, `DROP TABLE` and `TRUNCATE TABLE`.
 
 use std::sync::Arc;
+use unskew_plan::{PartitionField, Transform};
 
 use unskew_binder::Bound;
 use unskew_plan::command::{CreateTable, IfExists, Partition, TableLayout};
@@ -12,7 +13,7 @@ use unskew_values::arrow_schema;
 use super::columns::{DEFAULT, check_distinct, note, position_of, set_note};
 use crate::catalog::conditions::{
     ALL_PARTITION_COLUMNS_NOT_ALLOWED, COLUMN_NOT_DEFINED_IN_TABLE, INVALID_PARTITION_COLUMN_DATA_TYPE, NO_ALTERNATIVE,
-    REFUSED, TABLE_OR_VIEW_ALREADY_EXISTS, TABLE_OR_VIEW_NOT_FOUND, UNABLE_TO_INFER_SCHEMA,
+    REFUSED, TABLE_OPERATION, TABLE_OR_VIEW_ALREADY_EXISTS, TABLE_OR_VIEW_NOT_FOUND, UNABLE_TO_INFER_SCHEMA,
     UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE,
 };
 use crate::catalog::{Address, Named};
@@ -20,7 +21,7 @@ use crate::session::Session;
 
 impl Session {
     pub(super) async fn create_table(&mut self, command: CreateTable) -> Result<()> {
-        let CreateTable { name, if_exists, is_external, mut layout, query, like } = command;
+        let CreateTable { name, if_exists, must_exist: _, is_external, mut layout, query, like } = command;
         let name = self.table_name(&name)?;
         let warehouse = self.warehouse()?;
         let former = warehouse.entry(&name).await?;
@@ -71,7 +72,7 @@ impl Session {
         outcome
     }
 
-    pub(super) fn check_not_given(&self, name: &TableName) -> Result<()> {
+    pub(crate) fn check_not_given(&self, name: &TableName) -> Result<()> {
         if self.catalog.given.has(name) {
             return fail!(
                 TABLE_OR_VIEW_ALREADY_EXISTS,
@@ -89,12 +90,17 @@ impl Session {
                 layout.format = Some(table.format.clone());
                 layout.options.splice(0..0, table.options.clone());
             }
-            layout.partition_by.clone_from(&table.partition_by);
+            layout.partition_by = table.partition_by.iter().map(PartitionField::plain).collect();
         }
         Ok(self.columns_of(&model).await?.iter().map(Field::as_nullable).collect())
     }
 
-    async fn described_table(&self, name: &TableName, layout: &TableLayout, is_external: bool) -> Result<Table> {
+    pub(crate) async fn described_table(
+        &self,
+        name: &TableName,
+        layout: &TableLayout,
+        is_external: bool,
+    ) -> Result<Table> {
         let (path, table) = self.files_of(layout)?;
         if is_external && path.is_none() {
             return fail!(REFUSED, "an external table needs a LOCATION");
@@ -105,11 +111,19 @@ impl Session {
             Some(path) => warehouse.locate(&name.database, path).await?,
             None => managed_location,
         };
-        Ok(Table { location, is_managed: path.is_none(), partition_by: layout.partition_by.clone(), ..table })
+        if let Some(field) = layout
+            .partition_by
+            .iter()
+            .find(|field| field.transform != Transform::Identity && table.logged_format().is_none())
+        {
+            return fail!(UNSUPPORTED_FEATURE, "only an Iceberg table can be partitioned by {field}");
+        }
+        let partition_by = layout.partition_by.iter().map(|field| field.column.clone()).collect();
+        Ok(Table { location, is_managed: path.is_none(), partition_by, ..table })
     }
 
     /// The path that a layout gives, as its location or as an option, and its format with the other options.
-    pub(super) fn files_of(&self, layout: &TableLayout) -> Result<(Option<String>, Table)> {
+    pub(crate) fn files_of(&self, layout: &TableLayout) -> Result<(Option<String>, Table)> {
         let format = layout.format.as_deref().unwrap_or(self.settings.default_format()).to_lowercase();
         Format::of_provider(&format)?;
         let (paths, options): (Properties, Properties) =
@@ -205,7 +219,7 @@ impl Session {
 
     /// As in Spark, this also drops a view.
     pub(super) async fn drop_table(&mut self, name: &[String], if_exists: bool) -> Result<()> {
-        let outcome = match self.find(name).await? {
+        let outcome = match self.find_entry(name).await? {
             None if if_exists => Ok(()),
             None => self.existing(name).await.map(drop),
             Some(named) => self.drop_named(named).await,
@@ -224,6 +238,7 @@ impl Session {
                 self.catalog.given.remove(&name);
                 self.note_removal(&Address::Table(name));
             }
+            Named::InCatalog(name, _) => return fail!(REFUSED, "{name} is a table of an Iceberg catalog"),
             Named::Stored(name, entry) => {
                 self.warehouse()?.lock().await?.drop_entry(name.clone()).await?;
                 self.note_dropped(name, &entry)?;
@@ -276,6 +291,9 @@ impl Session {
         let named = self.existing(name).await?;
         let address = named.address();
         match named {
+            _ if named.entry().and_then(Entry::table).is_some_and(|table| table.logged_format().is_some()) => {
+                fail!(TABLE_OPERATION, "{command} needs a table of plain files, and {address} has a log")
+            }
             Named::Stored(name, entry) if let Some(table) = entry.table().cloned() => Ok((name, *entry, table)),
             Named::Given(_) => fail!(
                 UNSUPPORTED_FEATURE,
@@ -287,7 +305,7 @@ impl Session {
 }
 
 /// The column of a table that is made for one of a query.
-fn column_for(field: &Field) -> Field {
+pub fn column_for(field: &Field) -> Field {
     let mut column = field.as_nullable();
     set_note(&mut column, DEFAULT, None);
     column
@@ -301,7 +319,9 @@ pub(super) fn check_storable(column: &Field, table: &Table) -> Result<()> {
         Format::Orc | Format::Avro => {
             !data_type.contains(&|part| matches!(part, Type::CalendarInterval | Type::Variant))
         }
-        Format::Parquet | Format::Json => !data_type.contains(&|part| *part == Type::CalendarInterval),
+        Format::Parquet | Format::Json | Format::Delta | Format::Iceberg => {
+            !data_type.contains(&|part| *part == Type::CalendarInterval)
+        }
     };
     if !is_storable {
         return fail!(

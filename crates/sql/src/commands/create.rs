@@ -1,5 +1,6 @@
 //! `CREATE` of a database, a table or a view.
 
+use unskew_plan::PartitionField;
 use unskew_plan::command::{CreateTable, CreateView, Database, IfExists, Lifetime, Name, TableLayout};
 use unskew_plan::{Command, Result};
 
@@ -29,8 +30,11 @@ const UNSUPPORTED_CLAUSES: [(&str, &str); 4] = [
 impl Parser<'_> {
     pub(super) fn create_command(&mut self) -> Result<Command> {
         let start = self.mark();
-        if self.is("REPLACE") {
-            return Err(self.unsupported("REPLACE without CREATE OR"));
+        if self.eat("REPLACE TABLE") {
+            let name = self.multipart_name()?;
+            return self
+                .create_table(name, IfExists::Replace, false)
+                .map(|table| Command::CreateTable(CreateTable { must_exist: true, ..table }));
         }
         self.expect("CREATE")?;
         if self.eat_any(&DATABASE).is_some() {
@@ -58,7 +62,7 @@ impl Parser<'_> {
         };
         let name = self.multipart_name()?;
         if lifetime == Lifetime::Warehouse && kind != "VIEW" {
-            return self.create_table(name, if_exists, kind == "EXTERNAL TABLE");
+            return self.create_table(name, if_exists, kind == "EXTERNAL TABLE").map(Command::CreateTable);
         }
         if lifetime != Lifetime::Warehouse {
             self.check_temporary(start, &name, if_exists)?;
@@ -102,7 +106,7 @@ impl Parser<'_> {
         Ok(Command::Database(Database::Create { name, if_not_exists, comment, location, properties }))
     }
 
-    fn create_table(&mut self, name: Name, if_exists: IfExists, is_external: bool) -> Result<Command> {
+    fn create_table(&mut self, name: Name, if_exists: IfExists, is_external: bool) -> Result<CreateTable> {
         let like = self.after("LIKE", Self::multipart_name)?;
         let layout = self.table_layout()?;
         let has_query = like.is_none() && (self.eat("AS") || self.is_query());
@@ -112,7 +116,7 @@ impl Parser<'_> {
             let message = "a table that takes its columns from a query or another table cannot declare any";
             return Err(self.error(UNNAMED, start, message));
         }
-        Ok(Command::CreateTable(CreateTable { name, if_exists, is_external, layout, query, like }))
+        Ok(CreateTable { name, if_exists, must_exist: false, is_external, layout, query, like })
     }
 
     fn table_layout(&mut self) -> Result<TableLayout> {
@@ -154,17 +158,20 @@ impl Parser<'_> {
     }
 
     /// A column that is declared here, with its type, joins the table's.
-    fn partition_column(&mut self, layout: &mut TableLayout) -> Result<String> {
+    fn partition_column(&mut self, layout: &mut TableLayout) -> Result<PartitionField> {
         if self.ahead(1).is("(") {
-            return Err(self.unsupported("partitioning by a transform"));
+            let start = self.mark();
+            let field = PartitionField::of(&self.expression()?);
+            let known = "years, months, days, hours, bucket or truncate of a column";
+            return field.ok_or_else(|| self.error(UNNAMED, start, format!("a partition's transform is {known}")));
         }
         if self.ahead(1).is_any(&[",", ")"]) {
-            return self.name();
+            return self.name().map(PartitionField::plain);
         }
         let column = self.column_definition()?;
         let name = column.field.name.clone();
         layout.columns.push(column);
-        Ok(name)
+        Ok(PartitionField::plain(name))
     }
 
     fn create_view(&mut self, name: Name, lifetime: Lifetime, if_exists: IfExists) -> Result<Command> {

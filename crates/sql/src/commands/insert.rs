@@ -51,14 +51,17 @@ impl Parser<'_> {
 
     fn insert(&mut self, source: Option<Relation>) -> Result<Insert> {
         self.expect("INSERT")?;
+        let evolves_schema = self.eat("WITH SCHEMA EVOLUTION");
+        let options = evolves_schema.then(|| ("mergeSchema".to_owned(), "true".to_owned())).into_iter().collect();
         let overwrites = self.expect_any(&["INTO", "OVERWRITE"])? == "OVERWRITE";
         let is_folder = overwrites && self.eat_any(&["DIRECTORY", "LOCAL DIRECTORY"]).is_some();
         let target = if is_folder { self.folder_target()? } else { self.table_target(overwrites)? };
+        let replaces = if overwrites { None } else { self.after("REPLACE WHERE", Self::expression)? };
         let query = match source {
             Some(source) => self.select_from(source)?,
             None => self.query()?,
         };
-        Ok(Insert { target, overwrites, query })
+        Ok(Insert { target, overwrites: overwrites || replaces.is_some(), replaces, options, query })
     }
 
     fn table_target(&mut self, overwrites: bool) -> Result<InsertTarget> {
@@ -81,8 +84,8 @@ impl Parser<'_> {
         // `(values, a)` names columns, although a query could begin so.
         let has_columns = !by_name && self.is("(") && (!self.is_query() || self.ahead(2).is_any(&[",", ")"]));
         let columns = if has_columns { self.name_list()? } else { Vec::new() };
-        if self.is("REPLACE") {
-            return Err(self.unsupported("INSERT with REPLACE"));
+        if self.is("REPLACE") && !self.is("REPLACE WHERE") {
+            return Err(self.unsupported("INSERT with REPLACE ON or USING"));
         }
         Ok(InsertTarget::Table { name, partition, if_not_exists, columns, by_name })
     }

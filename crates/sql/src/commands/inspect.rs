@@ -1,5 +1,6 @@
 //! `SHOW` and `DESCRIBE`.
 
+use unskew_plan::command::Name;
 use unskew_plan::command::{Describe, Show};
 use unskew_plan::{Command, Result};
 
@@ -44,10 +45,7 @@ impl Parser<'_> {
     }
 
     fn show_databases(&mut self) -> Result<Show> {
-        if self.eat_any(&["FROM", "IN"]).is_some() && !self.eat("spark_catalog") {
-            return Err(self.unsupported("a catalog other than spark_catalog"));
-        }
-        Ok(Show::Databases { pattern: self.name_pattern()? })
+        Ok(Show::Databases { within: self.in_database()?, pattern: self.name_pattern()? })
     }
 
     fn show_functions(&mut self) -> Result<Show> {
@@ -74,6 +72,8 @@ impl Parser<'_> {
         let is_keyword = !self.ahead(1).text.is_empty() && !self.ahead(1).is(".");
         let describe = if is_keyword && self.eat("FUNCTION") {
             return Err(self.unsupported("DESCRIBE FUNCTION"));
+        } else if is_keyword && self.eat("HISTORY") {
+            Describe::History { name: self.name_or_path()?, limit: self.after("LIMIT", Self::integer)? }
         } else if self.keyword_before_name(&DATABASE).is_some() {
             let is_extended = self.keyword_before_name(&EXTENDED).is_some();
             Describe::Database { name: self.multipart_name()?, is_extended }
@@ -83,6 +83,10 @@ impl Parser<'_> {
             self.describe_table()?
         };
         Ok(Command::Describe(describe))
+    }
+
+    fn name_or_path(&mut self) -> Result<Name> {
+        if self.is_string() { Ok(vec!["delta".to_owned(), self.string()?]) } else { self.multipart_name() }
     }
 
     fn describe_table(&mut self) -> Result<Describe> {

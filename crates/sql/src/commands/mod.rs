@@ -1,6 +1,7 @@
 //! Statements that are not queries.
 
 mod alter;
+mod changes;
 mod clauses;
 mod conditions;
 mod create;
@@ -18,10 +19,8 @@ use crate::parser::Parser;
 const DATABASE: [&str; 3] = ["DATABASE", "SCHEMA", "NAMESPACE"];
 
 /// How the statements begin that Spark has and we do not.
-const UNSUPPORTED: [&str; 20] = [
-    "MERGE",
-    "UPDATE",
-    "DELETE",
+const UNSUPPORTED: [&str; 18] = [
+    "RESTORE",
     "CALL",
     "LOAD DATA",
     "ADD",
@@ -64,6 +63,7 @@ impl Parser<'_> {
             "SHOW" => Self::show_command,
             "TRUNCATE" => Self::truncate_command,
             "USE" => Self::use_command,
+            _ if self.leads_to_change() => Self::change_command,
             _ => return self.insert_command(),
         };
         production(self).map(Some)

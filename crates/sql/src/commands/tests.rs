@@ -36,7 +36,7 @@ fn typed_partition_columns_come_last() {
     let Command::CreateTable(table) = command(text) else { panic!() };
     let [a, day] = &table.layout.columns[..] else { panic!() };
     assert_eq!((a.default.as_deref(), a.comment.as_deref()), (Some("1 + 1"), Some("c")));
-    assert_eq!((table.if_exists, &table.layout.partition_by[0]), (IfExists::Keep, &day.field.name));
+    assert_eq!((table.if_exists, &table.layout.partition_by[0].column), (IfExists::Keep, &day.field.name));
 }
 
 #[test]

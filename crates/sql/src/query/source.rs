@@ -1,7 +1,8 @@
 //! What follows `FROM`: tables, subqueries, rows and functions, and the joins between them.
 
+use unskew_plan::relation::VERSION_AS_OF;
 use unskew_plan::relation::{Join, JoinCriteria, JoinKind, Step};
-use unskew_plan::{Expr, Relation, RelationKind, Result, UNSUPPORTED_FEATURE};
+use unskew_plan::{Expr, Relation, RelationKind, Result};
 
 use crate::conditions::{
     INCOMPATIBLE_JOIN_TYPES, INVALID_LATERAL_JOIN_TYPE, LATERAL_JOIN_USING, LATERAL_WITH_PIVOT, LATERAL_WITH_UNPIVOT,
@@ -128,7 +129,7 @@ impl Parser<'_> {
         (self.ahead(1).is("(") || self.may_name_table(1)) && self.eat("LATERAL")
     }
 
-    fn source(&mut self) -> Result<Relation> {
+    pub(crate) fn source(&mut self) -> Result<Relation> {
         let start = self.mark();
         if self.is("VALUES") && self.starts_operand(1) && !self.ahead(1).is("JOIN") {
             return self.inline_table();
@@ -162,32 +163,38 @@ impl Parser<'_> {
             let call = self.plain_call(name)?;
             return Ok(self.located(RelationKind::Function(Box::new(call)), start));
         }
+        let mut options = Vec::new();
+        let mut as_of = None;
         let clause = usize::from(self.is("FOR"));
         if self.ahead(clause).is_any(&TIME_TRAVEL) && self.ahead(clause + 1).is("AS") {
-            return Err(self.error(
-                UNSUPPORTED_FEATURE,
-                self.mark(),
-                "a table cannot be read as of an earlier version",
-            ));
+            self.skip(clause);
+            let is_version = self.advance().is_any(&["VERSION", "SYSTEM_VERSION"]);
+            self.expect("AS OF")?;
+            match is_version {
+                true => options.push((VERSION_AS_OF.to_owned(), self.option_value()?)),
+                false => as_of = Some(Box::new(self.expression()?)),
+            }
         }
-        let mut options = Vec::new();
         if self.is("WITH (") {
             self.advance();
-            options = self.parenthesized_list(Self::table_option)?;
+            options.extend(self.parenthesized_list(Self::table_option)?);
         }
-        Ok(self.located(RelationKind::Table { name, options }, start))
+        Ok(self.located(RelationKind::Table { name, options, as_of }, start))
     }
 
     fn table_option(&mut self) -> Result<(String, String)> {
         let key = if self.is_string() { self.single_string()? } else { self.multipart_name()?.join(".") };
         self.eat("=");
-        let value = match self.peek() {
+        Ok((key, self.option_value()?))
+    }
+
+    fn option_value(&mut self) -> Result<String> {
+        match self.peek() {
             token if token.kind == Kind::Number || token.is_any(&["TRUE", "FALSE"]) => {
-                self.advance().text.to_lowercase()
+                Ok(self.advance().text.to_lowercase())
             }
-            _ => self.string()?,
-        };
-        Ok((key, value))
+            _ => self.string(),
+        }
     }
 
     fn table_alias(&mut self) -> Result<Option<Step>> {

@@ -24,6 +24,6 @@ unskew_plan::conditions! {
 }
 
 /// An error of the stores or the files, without the prefix that its kind would add.
-pub(super) fn plain(error: DataFusionError) -> Error {
+pub(crate) fn plain(error: DataFusionError) -> Error {
     Error::within(&error).unwrap_or_else(|| FAILED.error(error.message()))
 }

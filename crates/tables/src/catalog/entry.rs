@@ -15,8 +15,8 @@ use crate::location::Location;
 use crate::partitions::Selector;
 
 const FORMAT_VERSION: u64 = 1;
-const OTHER_FORMATS: [&str; 11] =
-    ["binaryfile", "delta", "hive", "hudi", "iceberg", "image", "jdbc", "rcfile", "sequencefile", "textfile", "xml"];
+const OTHER_FORMATS: [&str; 9] =
+    ["binaryfile", "hive", "hudi", "image", "jdbc", "rcfile", "sequencefile", "textfile", "xml"];
 
 pub type Properties = BTreeMap<String, String>;
 
@@ -84,6 +84,13 @@ pub struct View {
     pub query_columns: Vec<String>,
 }
 
+impl Table {
+    /// The format of a Delta or Iceberg table. Its log has the columns, and the entry only those that it began with.
+    pub fn logged_format(&self) -> Option<Format> {
+        Format::of_provider(&self.format).ok().filter(|format| format.has_log())
+    }
+}
+
 impl TableName {
     pub fn new(database: &str, table: &str) -> Self {
         Self { database: database.to_lowercase(), table: table.to_lowercase() }
@@ -141,15 +148,17 @@ impl Format {
             "csv" => Ok(Format::Csv),
             "json" => Ok(Format::Json),
             "text" => Ok(Format::Text),
+            "delta" => Ok(Format::Delta),
+            "iceberg" => Ok(Format::Iceberg),
             _ if OTHER_FORMATS.contains(&name) => {
                 fail!(
                     UNSUPPORTED_FEATURE,
-                    "the format {provider} is not supported; there are parquet, orc, avro, csv, json and text"
+                    "the format {provider} is not supported; there are parquet, orc, avro, csv, json, text, delta and iceberg"
                 )
             }
             _ => fail!(
                 DATA_SOURCE_NOT_FOUND,
-                "there is no format {provider}; there are parquet, orc, avro, csv, json and text"
+                "there is no format {provider}; there are parquet, orc, avro, csv, json, text, delta and iceberg"
             ),
         }
     }

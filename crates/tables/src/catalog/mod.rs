@@ -13,7 +13,7 @@
 pub mod conditions;
 mod databases;
 mod entry;
-mod folders;
+pub(crate) mod folders;
 mod lock;
 mod partitions;
 mod reading;

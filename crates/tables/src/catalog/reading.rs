@@ -48,12 +48,16 @@ impl Warehouse {
         options: &[(String, String)],
     ) -> Result<Option<Opened>> {
         for _ in 0..MAX_ATTEMPTS {
-            let Some(entry) = self.settled_entry(name).await? else { return Ok(None) };
+            let Some(mut entry) = self.settled_entry(name).await? else { return Ok(None) };
             let Some(table) = entry.table() else { return Ok(Some(Opened { entry, files: None })) };
             let files = self.open_files(context, name, &entry, table, options).await;
             // Otherwise the listing may hold files of partitions, or of a whole table, that the entry does not know.
             if self.entry(name).await?.as_ref() == Some(&entry) {
-                return Ok(Some(Opened { files: Some(files?), entry }));
+                let files = files?;
+                if files.lake().is_some() {
+                    entry.columns = files.fields();
+                }
+                return Ok(Some(Opened { files: Some(files), entry }));
             }
         }
         fail!(FAILED, "the table {name} changes faster than it can be listed")
@@ -83,6 +87,9 @@ impl Warehouse {
         options: &[(String, String)],
     ) -> Result<Arc<FileTable>> {
         let root = self.folder_of(table)?;
+        if table.logged_format().is_some() {
+            return open_registered(context, table.source(root.to_string(), options)?, None).await.map_err(plain);
+        }
         let mut partitions = Vec::new();
         for folder in table.partitions.keys() {
             partitions.push((folder.clone(), self.partition_folder(table, folder)?));
@@ -111,8 +118,11 @@ impl Table {
     }
 }
 
-/// Makes every plan that holds these files read the table's present rows. Files that no catalog names are left as they are.
+/// Makes every plan that holds these files read the table's present rows. Files that no catalog or log names are left as they are.
 pub async fn refresh(files: &FileTable) -> Result<()> {
+    if files.lake().is_some() {
+        return files.refresh().await.map_err(plain);
+    }
     let Some((context, registration)) = files.registration() else { return Ok(()) };
     let warehouse = Warehouse { stores: Arc::clone(&context.stores), root: registration.warehouse.clone() };
     let name = TableName::new(&registration.database, &registration.table);

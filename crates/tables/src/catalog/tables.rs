@@ -29,6 +29,15 @@ impl Locked {
         .await
     }
 
+    /// Names a Delta or Iceberg table that has had its first commit.
+    pub async fn register(mut self, name: &TableName, entry: &Entry) -> Result<()> {
+        self.warehouse.existing_database(&name.database).await?;
+        match self.find(name).await? {
+            Some(_) => Err(taken(name)),
+            None => self.store(name, entry).await,
+        }
+    }
+
     /// `false` if the name is taken and may stay so.
     pub(super) async fn may_create(
         &self,

@@ -85,6 +85,11 @@ impl Warehouse {
         Ok(self.shortened(&base.join(checked(&name.table)?)))
     }
 
+    /// Fails unless a new managed table may have its folder.
+    pub async fn check_vacant(&self, table: &Table) -> Result<()> {
+        super::folders::check_vacant(&self.stores, &self.folder_of(table)?).await
+    }
+
     /// A stored location in full, as a path or a URL.
     pub fn path_of(&self, location: &str) -> Result<String> {
         Ok(self.resolve(location)?.to_string())

@@ -78,7 +78,7 @@ impl LoggedTable {
         Ok(None)
     }
 
-    async fn has_log_in(self, stores: &Stores, table: &Location) -> Result<bool> {
+    pub async fn has_log_in(self, stores: &Stores, table: &Location) -> Result<bool> {
         let log = table.join(self.log_folder());
         if log.local().is_some_and(|local| !local.is_dir()) {
             return Ok(false);

@@ -166,8 +166,11 @@ async fn list_candidates(stores: &Stores, base: &Location, glob: &Glob) -> Resul
 }
 
 fn refuse_logged(folder: &Location, kind: Option<LoggedTable>) -> Result<()> {
+    let remedy = if kind == Some(LoggedTable::Hudi) { "" } else { "; read the table's own folder, in its format" };
     match kind {
-        Some(kind) => Err(about(folder, format!("this belongs to {kind}, whose files alone would give stale rows"))),
+        Some(kind) => {
+            Err(about(folder, format!("this belongs to {kind}, whose files alone would give stale rows{remedy}")))
+        }
         None => Ok(()),
     }
 }

@@ -158,6 +158,7 @@ pub struct LeafConversion {
     to: DataType,
     rebase: Option<Rebase>,
     clock_zone: Option<Zone>,
+    is_uuid: bool,
 }
 
 impl LeafConversion {
@@ -169,11 +170,13 @@ impl LeafConversion {
             to: to.clone(),
             rebase: from.rebase.clone().filter(|_| is_in_calendar),
             clock_zone: from.clock_zone.filter(|_| is_in_calendar),
+            is_uuid: from.stored == FixedSizeBinary(16) && from.shown == Utf8View,
         }
     }
 
     fn apply(&self, array: &ArrayRef) -> Result<ArrayRef> {
         let rebased: ArrayRef = match (&self.rebase, array.data_type()) {
+            _ if self.is_uuid => uuid_texts(array),
             (Some(rebase), Date32) => Arc::new(rebase.dates(array.as_primitive())?),
             (Some(rebase), Timestamp(..)) => Arc::new(rebase.instants(retyped(array, &CLOCK_TIME)?.as_primitive())?),
             _ => Arc::clone(array),
@@ -190,6 +193,9 @@ impl LeafConversion {
 
     /// Converts the least and greatest values of some stretches of rows. A NULL bound is unknown.
     pub fn bounds(&self, least: &ArrayRef, greatest: &ArrayRef) -> Result<[ArrayRef; 2]> {
+        if self.is_uuid {
+            return Ok([least, greatest].map(uuid_texts));
+        }
         let bounds = [retyped(least, &self.to)?, retyped(greatest, &self.to)?];
         let is_useless = match &self.to {
             // A rebase does not keep the order of all values.
@@ -208,6 +214,11 @@ impl LeafConversion {
         };
         Ok([nullif(&bounds[0], &is_useless)?, nullif(&bounds[1], &is_useless)?])
     }
+}
+
+fn uuid_texts(bytes: &ArrayRef) -> ArrayRef {
+    let text = |bytes: Option<&[u8]>| Some(uuid::Uuid::from_slice(bytes?).ok()?.to_string());
+    Arc::new(bytes.as_fixed_size_binary().iter().map(text).collect::<arrow::array::StringViewArray>())
 }
 
 fn retyped(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {

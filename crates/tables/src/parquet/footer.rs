@@ -68,6 +68,11 @@ impl RowGroup {
         self.first..self.first + self.size.rows
     }
 
+    /// Of its rows in the file.
+    pub fn positions(&self) -> Range<u64> {
+        self.rows_before + self.first..self.rows_before + self.range().end
+    }
+
     /// Some of these rows, counted from the first of them.
     pub fn part(self, rows: Range<u64>) -> Self {
         let count = rows.end - rows.start;

@@ -58,12 +58,17 @@ impl Layout {
 
         let mut stored = Vec::new();
         let mut columns = Vec::new();
+        let mut names = Vec::new();
         let mut count = 0;
         for field in parquet_to_arrow_schema(schema, None)?.fields() {
             let first = count;
-            let shape = Shape::new(field.data_type(), &mut |plain| {
+            let mut shape = Shape::new(field.data_type(), &mut |plain| {
                 count += 1;
                 writer.leaf(count - 1, plain)
+            });
+            names.push(match &rules.mapping {
+                Some(mapping) => mapping.rename(field, &mut shape)?,
+                None => field.name().clone(),
             });
             let mut own = shape.leaves().into_iter();
             let data_type =
@@ -82,7 +87,7 @@ impl Layout {
             Some(declared) => as_declared(fields.collect(), declared, rules),
             None => fields.collect(),
         };
-        let names = Names::new(stored.iter().map(Field::name));
+        let names = Names::new(&names);
         Ok(Self {
             fields,
             stored: Arc::new(Schema::new(stored)),
@@ -114,7 +119,9 @@ fn refused(name: &str, cause: &str) -> Field {
 
 fn table_field(name: &str, shape: &Shape) -> Field {
     // An INTERVAL's months would be dropped in decoding. Spark refuses it too.
-    let is_unknown = |leaf: &&Leaf| matches!(leaf.stored, Interval(_)) || from_arrow(&leaf.shown).is_none();
+    let is_unknown = |leaf: &&Leaf| {
+        matches!(leaf.stored, Interval(_)) || matches!(leaf.shown, Time64(_)) || from_arrow(&leaf.shown).is_none()
+    };
     let unknown = match shape.leaves().into_iter().find(is_unknown).map(|leaf| &leaf.stored) {
         None => return Field::new(name, shape.shown(), true),
         Some(Interval(_)) => "INTERVAL".to_owned(),

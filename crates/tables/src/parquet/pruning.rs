@@ -71,17 +71,27 @@ impl Pruner {
     pub fn row_groups(&self, projection: &Projection, metadata: &ParquetMetaData) -> Vec<bool> {
         let groups = metadata.row_groups();
         let rows: ArrayRef = Arc::new(groups.iter().map(|group| group.num_rows() as u64).collect::<UInt64Array>());
-        let mut kept = vec![true; groups.len()];
+        self.stretches(&rows, |column| match projection.sources[column] {
+            None => Known { nulls: Some(Arc::clone(&rows)), ..Known::default() },
+            Some(_) => source(projection, column, metadata)
+                .and_then(|source| source.row_groups(metadata).ok())
+                .unwrap_or_default(),
+        })
+    }
+
+    /// The positions of the columns that statistics are wanted of.
+    pub fn columns(&self) -> Vec<usize> {
+        self.conditions.iter().flat_map(|condition| condition.columns.iter().copied()).unique().collect()
+    }
+
+    /// For each of some row groups or files, which have so many `rows`, whether it may hold a row that passes.
+    pub fn stretches(&self, rows: &ArrayRef, known_of: impl Fn(usize) -> Known) -> Vec<bool> {
+        let mut kept = vec![true; rows.len()];
         for condition in &self.conditions {
-            let mut stretches = Stretches { rows: Arc::clone(&rows), columns: Vec::new() };
+            let mut stretches = Stretches { rows: Arc::clone(rows), columns: Vec::new() };
             for column in &condition.columns {
                 let field = self.columns.field(*column);
-                let mut known = match projection.sources[*column] {
-                    None => Known { nulls: Some(Arc::clone(&rows)), ..Known::default() },
-                    Some(_) => source(projection, *column, metadata)
-                        .and_then(|source| source.row_groups(metadata).ok())
-                        .unwrap_or_default(),
-                };
+                let mut known = known_of(*column);
                 // Whether a NaN passes depends on the other columns.
                 if field.data_type().is_floating() && condition.columns.len() > 1 {
                     known.greatest = None;
@@ -199,11 +209,11 @@ struct Stretches<'a> {
 }
 
 /// One value for each stretch.
-#[derive(Default)]
-struct Known {
-    least: Option<ArrayRef>,
-    greatest: Option<ArrayRef>,
-    nulls: Option<ArrayRef>,
+#[derive(Clone, Default)]
+pub struct Known {
+    pub least: Option<ArrayRef>,
+    pub greatest: Option<ArrayRef>,
+    pub nulls: Option<ArrayRef>,
 }
 
 impl Stretches<'_> {

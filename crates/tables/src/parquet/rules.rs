@@ -1,5 +1,6 @@
 //! The settings and options that decide how a file's values are understood.
 
+use super::mapping::Mapping;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +35,8 @@ pub struct Rules {
     pub nanos_as_long: bool,
     pub matches_field_ids: bool,
     pub is_case_sensitive: bool,
+    /// For the files of a Delta or Iceberg table.
+    pub mapping: Option<Mapping>,
 }
 
 impl Rules {
@@ -57,7 +60,19 @@ impl Rules {
             nanos_as_long: is_on(context, "spark.sql.legacy.parquet.nanosAsLong"),
             matches_field_ids: is_on(context, FIELD_IDS_SETTING),
             is_case_sensitive: context.settings.is_case_sensitive(),
+            mapping: None,
         })
+    }
+
+    /// The table's log says what its columns are, whatever its files note.
+    pub fn mapped(self, mapping: Mapping) -> Self {
+        Self {
+            obeys_spark_schema: false,
+            matches_field_ids: false,
+            is_case_sensitive: false,
+            mapping: Some(mapping),
+            ..self
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The schema of a set of Parquet files, and which of their row groups a query must read.
 
+use super::mapping::Mapping;
+use super::shape::Found;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
@@ -74,6 +76,25 @@ impl ParquetTable {
         let layouts = table.reader.each(by_path.clone(), layout).await?;
         table.schema = merged(by_path.iter().zip(&layouts))?;
         Ok(table)
+    }
+
+    /// Files whose columns a Delta or Iceberg log gives.
+    pub fn mapped(context: &Context, schema: SchemaRef, mapping: Mapping) -> Result<Self> {
+        let footers = Arc::new(Footers::new(Rules::new(context, &mut Options::default())?.mapped(mapping)));
+        Ok(Self { reader: FooterReader { stores: Arc::clone(&context.stores), footers }, schema, covered: None })
+    }
+
+    /// For each file, those of some columns that it does not have.
+    pub async fn lacking(&self, files: Vec<DataFile>, names: &[&String]) -> Result<Vec<Vec<String>>> {
+        let layout = |reader: FooterReader, file| async move { Ok(reader.summary(file).await?.layout) };
+        let lacking = |layout: &Arc<Layout>| {
+            names
+                .iter()
+                .filter(|name| matches!(layout.names.find(name), Found::Missing))
+                .map(|name| (*name).clone())
+                .collect()
+        };
+        Ok(self.reader.each(files, layout).await?.iter().map(lacking).collect())
     }
 
     pub fn schema(&self) -> SchemaRef {

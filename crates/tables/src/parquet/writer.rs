@@ -1,5 +1,6 @@
 //! Writes Parquet that Spark reads with the same types and values.
 
+use super::mapping::Mapping;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -42,6 +43,7 @@ pub struct ParquetFormat {
     int96: Mode,
     zone: String,
     is_legacy_format: bool,
+    mapping: Option<Mapping>,
 }
 
 /// `spark.sql.parquet.outputTimestampType`.
@@ -125,7 +127,22 @@ impl ParquetFormat {
             int96: rebase_mode(context, INT96_SETTING)?,
             zone: context.zone.clone(),
             is_legacy_format: is_on(context, "spark.sql.parquet.writeLegacyFormat"),
+            mapping: None,
         })
+    }
+
+    /// For a Delta or Iceberg table, whose format prescribes how values are stored.
+    pub fn mapped(self, mapping: Mapping) -> Self {
+        let (dates, int96) = (Mode::Corrected, Mode::Corrected);
+        Self {
+            timestamps: Timestamps::Micros,
+            dates,
+            int96,
+            zone: "UTC".to_owned(),
+            is_legacy_format: false,
+            mapping: Some(mapping),
+            ..self
+        }
     }
 
     /// As Spark spells it.
@@ -151,7 +168,8 @@ impl ParquetFormat {
             let shape = Shape::new(field.data_type(), &mut |leaf| self.leaf(leaf));
             let data_type = shape.shown();
             conversions.push(Conversion::new(&shape, &data_type, field.name())?);
-            plain.push(Field::new(field.name(), without_views(&data_type), true));
+            let column = Field::new(field.name(), without_views(&data_type), true);
+            plain.push(self.mapping.as_ref().map_or_else(|| column.clone(), |mapping| mapping.stored(&column)));
             stored.push(Field::new(field.name(), data_type, true));
         }
         let schema = Arc::new(Schema::new(stored));
@@ -196,15 +214,19 @@ impl ParquetFormat {
 
     fn options(&self, schema: &Schema, declared: &[unskew_plan::Field]) -> Result<ArrowWriterOptions> {
         // Without a version, Spark would take the calendar from the reader's settings.
-        let mut notes =
-            vec![(SPARK_VERSION_KEY, SPARK_VERSION.to_owned()), (SPARK_SCHEMA_KEY, json_schema::text(declared))];
+        let mut notes = vec![(SPARK_VERSION_KEY, SPARK_VERSION.to_owned())];
+        if self.mapping.is_none() {
+            notes.push((SPARK_SCHEMA_KEY, json_schema::text(declared)));
+        }
         if self.is_julian() {
             notes.extend([(LEGACY_DATES_KEY, String::new()), (ZONE_KEY, self.zone.clone())]);
         }
         let notes = notes.into_iter().map(|(key, value)| KeyValue::new(key.to_owned(), value)).collect();
         let properties = WriterProperties::builder().set_compression(self.codec.compression()?);
         let mut properties = properties.set_key_value_metadata(Some(notes)).build();
-        add_encoded_arrow_schema_to_metadata(schema, &mut properties);
+        if self.mapping.is_none() {
+            add_encoded_arrow_schema_to_metadata(schema, &mut properties);
+        }
 
         // Coercing gives the parts of lists and maps the names that the format prescribes.
         let mut columns = ArrowSchemaConverter::new().with_coerce_types(true).convert(schema)?;

@@ -58,6 +58,10 @@ impl Partitions {
         Ok(Self(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?))
     }
 
+    pub fn of_values(values: RecordBatch) -> Self {
+        Self(values)
+    }
+
     pub fn fields(&self) -> &Fields {
         self.0.schema_ref().fields()
     }

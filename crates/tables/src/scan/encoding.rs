@@ -1,5 +1,7 @@
 //! The scan's nodes as bytes, for a cluster.
 
+use super::{Amendments, Part};
+use roaring::RoaringTreemap;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
@@ -51,6 +53,8 @@ struct EncodedSplit {
     file_and_part: Vec<u8>,
     #[prost(message, repeated, tag = 2)]
     partition_values: Vec<protobuf::ScalarValue>,
+    #[prost(bytes = "vec", optional, tag = 3)]
+    deleted: Option<Vec<u8>>,
 }
 
 /// `None` for a node that is no part of a scan. `functions` encodes the calls in its filter.
@@ -104,16 +108,23 @@ pub fn decode_scan(
 }
 
 fn encode_split(split: &Split) -> Result<EncodedSplit> {
+    let defaults = split.amendments.as_ref().map_or(&[][..], |amendments| &amendments.defaults);
     Ok(EncodedSplit {
-        file_and_part: serde_json::to_vec(&(&split.file, &split.part)).map_err(external)?,
+        deleted: match (&split.amendments, &split.part) {
+            (Some(amendments), Part::RowGroup(group)) => Some(amendments.deleted_within(group.positions())?),
+            _ => None,
+        },
+        file_and_part: serde_json::to_vec(&(&split.file, &split.part, defaults)).map_err(external)?,
         partition_values: split.partition_values.iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
     })
 }
 
 fn decode_split(encoded: &EncodedSplit) -> Result<Split> {
-    let (file, part) = serde_json::from_slice(&encoded.file_and_part).map_err(external)?;
+    let (file, part, defaults) = serde_json::from_slice(&encoded.file_and_part).map_err(external)?;
     let partition_values = encoded.partition_values.iter().map(ScalarValue::try_from).collect::<Result<_, _>>()?;
-    Ok(Split { file, part, partition_values })
+    let deleted = encoded.deleted.as_deref().map(RoaringTreemap::deserialize_from).transpose()?;
+    let amendments = deleted.map(|deleted| Arc::new(Amendments { deleted, defaults }));
+    Ok(Split { file, part, partition_values, amendments })
 }
 
 fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {

@@ -139,7 +139,8 @@ impl ScanExec {
 
     /// The number of all rows, if the footers give it.
     pub fn counted_rows(&self) -> Option<u64> {
-        self.length().filter(|_| self.reader.filter.is_none() && self.reader.key_filters.is_empty())
+        let is_whole = self.reader.filter.is_none() && self.reader.key_filters.is_empty();
+        self.length().filter(|_| is_whole && self.splits().iter().all(|split| split.amendments.is_none()))
     }
 
     /// How many values a column has that are not NULL, if every footer says so.

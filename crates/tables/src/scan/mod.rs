@@ -3,6 +3,7 @@
 //! A text file is one split, because only a reader that starts at its beginning knows where its records end. Where that
 //! is too much for one task, a [`CutExec`] cuts it into chunks of whole records, and several [`ParseExec`]s share them.
 
+mod amendments;
 mod chunks;
 mod encoding;
 mod exec;
@@ -14,6 +15,7 @@ mod reader;
 mod sieve;
 mod split;
 
+pub use self::amendments::Amendments;
 pub use self::chunks::{CutExec, ParseExec};
 pub use self::encoding::{decode_scan, encode_scan};
 pub use self::exec::ScanExec;

@@ -1,5 +1,7 @@
 //! Rows with their numbers in a scan, by which a task says where it has stopped. Rows that are skipped have numbers too.
 
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
@@ -30,6 +32,13 @@ impl NumberedRows {
 
     pub(crate) fn with_batch(self, batch: RecordBatch) -> Self {
         Self { batch, ..self }
+    }
+
+    /// The rows whose numbers pass a test, which is asked in their order.
+    pub(crate) fn retain(self, mut is_kept: impl FnMut(u64) -> bool) -> Result<Self> {
+        let kept = BooleanBuffer::collect_bool(self.batch.num_rows(), |row| is_kept(self.number_of(row)));
+        let distances = kept.set_indices().map(|row| (self.number_of(row) - self.span.start) as u32).collect();
+        Ok(Self::picked(self.span, distances, filter_record_batch(&self.batch, &kept.into())?))
     }
 
     pub fn number_of(&self, row: usize) -> u64 {

@@ -94,33 +94,47 @@ impl Reader {
                     })
                     .boxed())
             }
-            Decoder::Parquet(decoder) => {
-                let mut row_groups = Vec::new();
-                let mut number = first_number;
-                for split in splits {
-                    let Part::RowGroup(group) = split.part else {
-                        return internal_err!("a Parquet scan was given a text file");
-                    };
-                    row_groups.push((number, group));
-                    number += group.size.rows;
-                }
-                let columns = Arc::clone(&self.stored);
-                let sieve = Sieve::new(&self.stored, self.filter.as_ref(), &self.key_filters)?;
-                let rows =
-                    decoder.read(&context, first.file.clone(), row_groups.clone(), columns, self.filter.clone(), sieve);
-                let complete = move |rows: NumberedRows| {
-                    ScanCounters::of(&context).rows.fetch_add(rows.span.end - rows.span.start, Relaxed);
-                    let index_of = |row| {
-                        let number = rows.number_of(row);
-                        let (start, group) = row_groups[row_groups.partition_point(|(start, _)| *start <= number) - 1];
-                        (group.rows_before + group.first + number - start).cast_signed()
-                    };
-                    let batch = reader.complete(&first, rows.batch.clone(), &index_of)?;
-                    Ok(rows.with_batch(batch))
-                };
-                Ok(rows.map(move |rows| complete(rows?)).boxed())
-            }
+            Decoder::Parquet(decoder) => reader.read_parquet(decoder, context, splits, first_number),
         }
+    }
+
+    fn read_parquet(
+        self: Arc<Self>,
+        decoder: &ParquetDecoder,
+        context: Arc<TaskContext>,
+        splits: &[Split],
+        mut number: u64,
+    ) -> Result<NumberedBatches> {
+        let mut row_groups = Vec::new();
+        for split in splits {
+            let Part::RowGroup(group) = split.part else {
+                return internal_err!("a Parquet scan was given a text file");
+            };
+            row_groups.push((number, group));
+            number += group.size.rows;
+        }
+        // The decoder would test NULL in place of a default.
+        let has_defaults = splits[0].amendments.as_ref().is_some_and(|amendments| !amendments.defaults.is_empty());
+        let (filter, key_filters) =
+            if has_defaults { (None, &[][..]) } else { (self.filter.clone(), &self.key_filters[..]) };
+        let sieve = Sieve::new(&self.stored, filter.as_ref(), key_filters)?;
+        let rows =
+            decoder.read(&context, splits[0].file.clone(), row_groups.clone(), Arc::clone(&self.stored), filter, sieve);
+        let splits = splits.to_vec();
+        let complete = move |mut rows: NumberedRows| {
+            ScanCounters::of(&context).rows.fetch_add(rows.span.end - rows.span.start, Relaxed);
+            // No batch crosses the end of a row group.
+            let at = row_groups.partition_point(|(start, _)| *start <= rows.span.start) - 1;
+            let (start, group) = row_groups[at];
+            let index_of = |number: u64| group.positions().start + number - start;
+            if let Some(amendments) = &splits[at].amendments {
+                rows = amendments.apply(rows, index_of)?;
+            }
+            let batch =
+                self.complete(&splits[at], rows.batch.clone(), &|row| index_of(rows.number_of(row)).cast_signed())?;
+            Ok(rows.with_batch(batch))
+        };
+        Ok(rows.map(move |rows| complete(rows?)).boxed())
     }
 
     pub(super) fn cut(&self, context: &TaskContext, split: &Split) -> Result<BoxStream<'static, Result<Chunk>>> {

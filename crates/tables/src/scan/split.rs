@@ -1,7 +1,9 @@
 //! The parts of a table that tasks read.
 
+use super::amendments::Amendments;
 use crate::blocks::Block;
 use std::ops::Range;
+use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,7 @@ pub struct Split {
     pub part: Part,
     /// The values of the scan's partition columns and file facts, in its order.
     pub partition_values: Vec<ScalarValue>,
+    pub amendments: Option<Arc<Amendments>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -18,6 +18,17 @@ use super::http::pattern;
 const SPARK_PREFIX: &str = "spark.hadoop.";
 const NAMESPACES: [&str; 5] = ["fs.s3a.", "fs.gs.", "google.cloud.", "fs.azure.", "hadoop.security.credential."];
 
+/// What an Iceberg catalog's keys for S3 stand for.
+const CATALOG_KEYS: [(&str, &str); 7] = [
+    ("s3.endpoint", "endpoint"),
+    ("s3.access-key-id", "access.key"),
+    ("s3.secret-access-key", "secret.key"),
+    ("s3.session-token", "session.token"),
+    ("s3.path-style-access", "path.style.access"),
+    ("s3.region", "endpoint.region"),
+    ("client.region", "endpoint.region"),
+];
+
 type Entries = BTreeMap<String, String>;
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -36,6 +47,8 @@ impl StoreSettings {
     /// These settings after a key is set, or reset by `None`. Keys that concern no store change nothing.
     pub fn with(&self, key: &str, value: Option<&str>) -> Self {
         let mut changed = self.clone();
+        let hadoop_key = Self::hadoop_key(key);
+        let key = hadoop_key.as_deref().unwrap_or(key);
         if Self::takes(key) {
             match value {
                 Some(value) => changed.own.insert(key.to_owned(), value.trim().to_owned()),
@@ -43,6 +56,21 @@ impl StoreSettings {
             };
         }
         changed
+    }
+
+    fn hadoop_key(catalog_key: &str) -> Option<String> {
+        let (_, property) = catalog_key.strip_prefix("spark.sql.catalog.")?.split_once('.')?;
+        CATALOG_KEYS
+            .iter()
+            .find(|(known, _)| *known == property)
+            .map(|(_, name)| format!("{SPARK_PREFIX}fs.s3a.{name}"))
+    }
+
+    /// Whether a catalog's key for S3 is in force. `None` if it is no such key.
+    pub fn obeys(&self, catalog_key: &str, value: &str) -> Option<bool> {
+        let key = Self::hadoop_key(catalog_key)?;
+        let in_force = self.keys(Vec::new()).exact(key.trim_start_matches(SPARK_PREFIX));
+        Some(in_force.is_some_and(|in_force| in_force == value.trim() || in_force == expand_variables(value.trim())))
     }
 
     /// These settings after `RESET`.

@@ -64,7 +64,7 @@ pub struct Destination {
 pub struct Receipt(Arc<AtomicBool>);
 
 impl Receipt {
-    pub(super) fn sign(&self) {
+    pub(crate) fn sign(&self) {
         self.0.store(true, Ordering::SeqCst);
     }
 

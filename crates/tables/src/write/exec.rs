@@ -1,5 +1,9 @@
 //! A task's part of a write: it stages its rows as files, and yields a description of each.
 
+use super::summary::Summary;
+use crate::parquet::Mapping;
+use crate::scalar::Scalar;
+use datafusion::common::ScalarValue;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
@@ -42,36 +46,67 @@ pub struct Instructions {
     pub(super) zone: String,
     /// Rows that agree in these columns must be neighbours in the input.
     pub(super) partition_by: Vec<usize>,
+    /// The columns that the files hold.
+    pub(super) stored: Vec<usize>,
+    /// For a Delta or Iceberg table, whose log needs a summary of each file.
+    pub(super) mapping: Option<Mapping>,
     pub(super) format: FileFormat,
     pub(super) file_rows: Option<usize>,
 }
 
 impl Instructions {
-    fn stored_columns(&self) -> Vec<usize> {
-        (0..self.columns.len()).filter(|column| !self.partition_by.contains(column)).collect()
-    }
-
-    /// The runs of rows that belong in one partition, each with the path of its folder.
-    fn runs(&self, batch: &RecordBatch) -> Result<Vec<(String, RecordBatch)>> {
+    /// The runs of rows that belong in one partition.
+    fn runs(&self, batch: &RecordBatch) -> Result<Vec<(Partition, RecordBatch)>> {
         if self.partition_by.is_empty() {
-            return Ok(vec![(String::new(), batch.clone())]);
+            return Ok(vec![(Partition::default(), batch.clone())]);
         }
         let keys = batch.project(&self.partition_by)?;
         let semantics = in_zone(&self.zone);
         let mut runs = Vec::new();
         for rows in partition(keys.columns())?.ranges() {
-            let mut path = String::new();
+            let mut partition = Partition::default();
             for (column, values) in self.partition_by.iter().zip(keys.columns()) {
                 let column = &self.columns[*column];
                 let value = values.slice(rows.start, 1);
                 let text =
                     cast(&value, &column.data_type, &Type::String, CastMode::Ansi, &semantics).map_err(raised)?;
-                path += &folder_name(&column.name, text.as_string_view().iter().next().flatten());
-                path.push('/');
+                partition.path += &folder_name(&column.name, text.as_string_view().iter().next().flatten());
+                partition.path.push('/');
+                if self.mapping.is_some() {
+                    partition.values.push(Scalar(ScalarValue::try_from_array(&value, 0)?));
+                }
             }
-            runs.push((path, batch.slice(rows.start, rows.len())));
+            runs.push((partition, batch.slice(rows.start, rows.len())));
         }
         Ok(runs)
+    }
+}
+
+/// What the driver needs to know to have tasks stage a write's files.
+#[derive(Clone)]
+pub struct Writers {
+    pub(super) instructions: Arc<Instructions>,
+    /// Whether the rows of each partition are neighbours already.
+    pub is_grouped: bool,
+}
+
+impl Writers {
+    /// The columns by which rows must be brought together.
+    pub fn partition_by(&self) -> &[usize] {
+        if self.is_grouped { &[] } else { &self.instructions.partition_by }
+    }
+
+    /// The same, for files in a folder within theirs.
+    pub(crate) fn within(self, name: &str) -> Self {
+        let instructions =
+            Instructions { folder: self.instructions.folder.join(name), ..Instructions::clone(&self.instructions) };
+        Self { instructions: Arc::new(instructions), ..self }
+    }
+
+    /// What puts a [`WriteExec`] on top of a task's rows.
+    pub fn writer(&self) -> impl Fn(Arc<dyn ExecutionPlan>, &[usize]) -> Arc<dyn ExecutionPlan> + use<> {
+        let instructions = Arc::clone(&self.instructions);
+        move |input, task| Arc::new(WriteExec::new(input, Arc::clone(&instructions), task.to_vec()))
     }
 }
 
@@ -128,8 +163,15 @@ impl ExecutionPlan for WriteExec {
     }
 }
 
+#[derive(Clone, Default, PartialEq)]
+struct Partition {
+    path: String,
+    /// Only for a log, which tells apart some values that share a folder.
+    values: Vec<Scalar>,
+}
+
 struct OpenFile {
-    partition: String,
+    partition: Partition,
     rows: usize,
     writer: FileWriter,
 }
@@ -149,7 +191,7 @@ struct TaskWriter {
 impl TaskWriter {
     fn new(stores: Arc<Stores>, instructions: Arc<Instructions>, task: &[usize]) -> Self {
         let field = |column: usize| noted_column(&instructions.columns[column]);
-        let stored = Arc::new(Schema::new(instructions.stored_columns().into_iter().map(field).collect::<Vec<_>>()));
+        let stored = Arc::new(Schema::new(instructions.stored.iter().copied().map(field).collect::<Vec<_>>()));
         // An `s` sorts after any digit of an attempt, so a remainder's files follow those of the task that left it.
         let mut attempt: String = task.iter().skip(1).map(|part| format!("s{part:05}")).collect();
         attempt += &format!("{:08x}", uuid::Uuid::new_v4().as_fields().0);
@@ -166,11 +208,17 @@ impl TaskWriter {
     }
 
     async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let stored_columns = self.instructions.stored_columns();
+        for (column, values) in
+            self.instructions.mapping.iter().flat_map(|mapping| &mapping.columns).zip(batch.columns())
+        {
+            column.check_required(values, &column.name)?;
+        }
         let most_rows = self.instructions.file_rows.unwrap_or(usize::MAX);
         for (partition, run) in self.instructions.runs(batch)? {
-            let mut rest =
-                RecordBatch::try_new(Arc::clone(&self.stored), run.project(&stored_columns)?.columns().to_vec())?;
+            let mut rest = RecordBatch::try_new(
+                Arc::clone(&self.stored),
+                run.project(&self.instructions.stored)?.columns().to_vec(),
+            )?;
             while rest.num_rows() > 0 {
                 let mut file = match self.open.take_if(|file| file.partition == partition && file.rows < most_rows) {
                     Some(file) => file,
@@ -186,14 +234,16 @@ impl TaskWriter {
         Ok(())
     }
 
-    async fn next_file(&mut self, partition: &str) -> Result<OpenFile> {
+    async fn next_file(&mut self, partition: &Partition) -> Result<OpenFile> {
         self.close(FINISHING_AT_ONCE).await?;
         let Instructions { folder, staging, write, format, .. } = &*self.instructions;
         let number = self.finished.len() + self.finishing.len();
         let name = write.file_name(self.task, &format!("{}-c{number:06}.{}", self.attempt, format.extension()));
-        let file = folder.join(&format!("{partition}{name}"));
-        let writer = FileWriter::create(&self.stores, staging, file, format.encoder(&self.stored)?)?;
-        Ok(OpenFile { partition: partition.to_owned(), rows: 0, writer })
+        let file = folder.join(&format!("{}{name}", partition.path));
+        let mut writer = FileWriter::create(&self.stores, staging, file, format.encoder(&self.stored)?)?;
+        writer.summary =
+            self.instructions.mapping.as_ref().map(|_| Summary::new(&self.stored, partition.values.clone()));
+        Ok(OpenFile { partition: partition.clone(), rows: 0, writer })
     }
 
     /// Closes the open file, and waits until at most `unfinished` files are left to finish.

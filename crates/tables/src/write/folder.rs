@@ -1,12 +1,12 @@
 //! A write to a folder: tasks stage its files, and the driver commits them.
 
+use super::exec::Writers;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::Result;
-use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use object_store::ObjectStoreExt;
 use tokio_util::sync::CancellationToken;
@@ -75,6 +75,8 @@ impl FolderWrite {
         let write = WriteId::random();
         let staging = Staging::new(&context.stores, &folder, &write)?;
         let instructions = Instructions {
+            stored: (0..columns.len()).filter(|column| !partition_by.contains(column)).collect(),
+            mapping: None,
             folder,
             staging: staging.folder.clone(),
             write,
@@ -96,14 +98,8 @@ impl FolderWrite {
         })
     }
 
-    pub fn partition_by(&self) -> &[usize] {
-        &self.instructions.partition_by
-    }
-
-    /// What puts a [`WriteExec`] on top of a task's rows.
-    pub fn writer(&self) -> impl Fn(Arc<dyn ExecutionPlan>, &[usize]) -> Arc<dyn ExecutionPlan> + use<> {
-        let instructions = Arc::clone(&self.instructions);
-        move |input, task| Arc::new(WriteExec::new(input, Arc::clone(&instructions), task.to_vec()))
+    pub fn writers(&self) -> Writers {
+        Writers { instructions: Arc::clone(&self.instructions), is_grouped: false }
     }
 
     /// The partition folders, such as `year=2024/month=1`, of the files that the writers' output describes.
@@ -154,10 +150,8 @@ impl FolderWrite {
 
 impl Drop for FolderWrite {
     fn drop(&mut self) {
-        if let Some(mut staging) = self.staging.take()
-            && !staging.clear_disk()
-        {
-            background::spawn_if_possible(async move { drop(staging.clear(&[]).await) });
+        if let Some(staging) = self.staging.take() {
+            staging.discard();
         }
     }
 }

@@ -26,6 +26,9 @@ impl FileFormat {
             Format::Parquet => Self::Parquet(ParquetFormat::new(context, options)?),
             Format::Orc => Self::Orc(OrcFormat::new(context, options)?),
             Format::Avro => Self::Avro(AvroFormat::new(context, options)?),
+            Format::Delta | Format::Iceberg => {
+                return datafusion::common::plan_err!("{format:?} is a format of tables, and not of single files");
+            }
             _ => Self::Text(TextFormat::new(context, format, options)?),
         })
     }

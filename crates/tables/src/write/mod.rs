@@ -6,10 +6,12 @@ mod exec;
 mod existing;
 mod folder;
 mod format;
+mod logged;
 mod remove;
 mod single;
 mod staged;
 mod staging;
+mod summary;
 mod upload;
 
 use arrow::datatypes::SchemaRef;
@@ -17,10 +19,12 @@ use datafusion::common::Result;
 use futures::StreamExt;
 
 pub use self::destination::{Destination, Receipt, Replacing, SaveMode};
-pub use self::exec::WriteExec;
+pub use self::exec::{WriteExec, Writers};
 pub use self::folder::FolderWrite;
+pub use self::logged::{LoggedFiles, NewFile};
 pub use self::remove::remove;
 use self::single::FileWrite;
+pub use self::summary::ColumnSummary;
 use crate::context::Context;
 use crate::format::Format;
 use crate::location::{Location, about};

@@ -1,5 +1,7 @@
 //! One file of a folder, from its first row until a commit publishes it.
 
+use super::summary::Summary;
+use bytes::Bytes;
 use std::fs::{self, File};
 use std::io::Write;
 use std::sync::Arc;
@@ -23,6 +25,7 @@ pub struct StagedFile {
     /// On disk, the file itself. In an object store, the note of its upload.
     pub staged: Location,
     upload: Option<Ticket>,
+    pub summary: Option<Summary>,
 }
 
 impl StagedFile {
@@ -68,6 +71,8 @@ pub struct FileWriter {
     staged: Location,
     encoder: Box<dyn Encoder>,
     sink: Sink,
+    /// Is kept up to date, if there is one.
+    pub summary: Option<Summary>,
 }
 
 impl FileWriter {
@@ -78,21 +83,26 @@ impl FileWriter {
             Some(path) => Sink::Disk(File::create_new(path).map_err(|error| about(&file, error))?),
             None => Sink::Store(Box::new(Upload::new(Arc::clone(stores), file.clone(), Some(staged.clone())))),
         };
-        Ok(Self { file, staged, encoder, sink })
+        Ok(Self { file, staged, encoder, sink, summary: None })
     }
 
     pub async fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         let bytes = self.encoder.encode(rows)?;
+        if let Some(summary) = &mut self.summary {
+            summary.add(rows, bytes.len());
+        }
         self.sink.write(&self.file, &bytes).await
     }
 
     pub async fn finish(self) -> Result<StagedFile> {
-        let Self { file, staged, encoder, mut sink } = self;
-        sink.write(&file, &encoder.finish()?).await?;
+        let Self { file, staged, encoder, mut sink, summary } = self;
+        let tail = Bytes::from(encoder.finish()?);
+        sink.write(&file, &tail).await?;
+        let summary = summary.map(|summary| summary.finish(&tail)).transpose()?;
         let upload = match sink {
             Sink::Disk(_) => None,
             Sink::Store(upload) => Some(upload.finish().await?.keep()),
         };
-        Ok(StagedFile { file, staged, upload })
+        Ok(StagedFile { file, staged, upload, summary })
     }
 }

@@ -74,6 +74,13 @@ impl Staging {
         Ok(())
     }
 
+    /// As [`Self::clear`], for a caller that cannot wait.
+    pub fn discard(mut self) {
+        if !self.clear_disk() {
+            crate::background::spawn_if_possible(async move { drop(self.clear(&[]).await) });
+        }
+    }
+
     /// The part of [`Self::clear`] that needs no waiting. Gives whether that was all.
     pub fn clear_disk(&mut self) -> bool {
         if matches!(self.keeper, Keeper::Store { .. }) {

@@ -1,5 +1,6 @@
 //! Casts of strings.
 
+use arrow::datatypes::Time64MicrosecondType;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -38,6 +39,9 @@ pub fn cast(cast: Cast, texts: &StringViewArray) -> Result<ArrayRef> {
             each::<TimestampMicrosecondType>(texts, to, |text| parse_instant(text, zone))
         }
         Type::TimestampNtz => each::<TimestampMicrosecondType>(texts, to, parse_clock),
+        Type::Time => {
+            each::<Time64MicrosecondType>(texts, to, |text| parse_clock(&format!("1970-01-01 {}", trim(text))))
+        }
         Type::YearMonth(units) | Type::DayTime(units) => {
             times::intervals(&texts.iter().map(|text| parse_interval(text?, *units).ok()).collect(), to)
         }

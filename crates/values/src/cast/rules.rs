@@ -57,7 +57,7 @@ fn can_cast_leaf(from: &Type, to: &Type) -> bool {
 pub fn can_be_in_variant(data_type: &Type) -> bool {
     !data_type.contains(&|part| match part {
         Type::Map { key, .. } => !key.is_string(),
-        _ => part.is_ansi_interval() || matches!(part, Type::CalendarInterval | Type::Null),
+        _ => part.is_ansi_interval() || matches!(part, Type::CalendarInterval | Type::Null | Type::Time),
     })
 }
 

@@ -1,5 +1,6 @@
 //! Values as text, for a cast and for `show()`.
 
+use arrow::datatypes::Time64MicrosecondType;
 use std::fmt::{Display, Write};
 use std::sync::Arc;
 
@@ -106,6 +107,11 @@ impl Style {
                 })
             }
             Type::TimestampNtz => each::<TimestampMicrosecondType>(values, write_clock),
+            Type::Time => each::<Time64MicrosecondType>(values, |out, micros| {
+                let start = out.len();
+                write_clock(out, micros);
+                out.replace_range(start..start + "1970-01-01 ".len(), "");
+            }),
             Type::YearMonth(units) | Type::DayTime(units) => {
                 let sizes = times::sizes(values);
                 Box::new(move |out, row| write_interval(out, sizes.value(row), *units))

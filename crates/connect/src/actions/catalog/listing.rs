@@ -42,7 +42,7 @@ pub async fn catalogs(request: &Request, pattern: &Option<String>) -> Result<Col
 }
 
 pub async fn databases(request: &Request, pattern: &Option<String>) -> Result<Columns> {
-    let names = names(request, Show::Databases { pattern: pattern.clone() }).await?;
+    let names = names(request, Show::Databases { within: None, pattern: pattern.clone() }).await?;
     described_databases(request, names.into_iter().map(|name| vec![name]).collect()).await
 }
 

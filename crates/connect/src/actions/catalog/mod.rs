@@ -25,8 +25,8 @@ pub async fn answer(request: &Request, call: &CatType, id: Option<PlanId>) -> Re
         return Ok(None);
     }
     let columns = match call {
-        CatType::CurrentCatalog(_) => text(CATALOG),
-        CatType::CurrentDatabase(_) => text(&request.engine.semantics()?.database),
+        CatType::CurrentCatalog(_) => text(request.engine.semantics()?.current().0),
+        CatType::CurrentDatabase(_) => text(request.engine.semantics()?.current().1),
         CatType::ListCatalogs(asked) => listing::catalogs(request, &asked.pattern).await?,
         CatType::ListDatabases(asked) => listing::databases(request, &asked.pattern).await?,
         CatType::GetDatabase(asked) => listing::described_databases(request, vec![parse_name(&asked.db_name)?]).await?,
@@ -147,7 +147,7 @@ async fn drop_view(request: &Request, name: Name) -> Result<Columns> {
 }
 
 async fn create_table(request: &Request, message: &proto::CreateTable, id: Option<PlanId>) -> Result<Columns> {
-    let mut layout = table_layout(request, message.source(), &message.options);
+    let mut layout = table_layout(message.source(), &message.options);
     layout.location = message.path.clone().or(layout.location);
     layout.comment = message.description.clone().filter(|comment| !comment.is_empty());
     if let Some(schema) = &message.schema {
@@ -159,7 +159,15 @@ async fn create_table(request: &Request, message: &proto::CreateTable, id: Optio
     }
     let name = parse_name(&message.table_name)?;
     let is_external = layout.location.is_some();
-    let table = CreateTable { name, if_exists: IfExists::Fail, is_external, layout, query: None, like: None };
+    let table = CreateTable {
+        name,
+        if_exists: IfExists::Fail,
+        must_exist: false,
+        is_external,
+        layout,
+        query: None,
+        like: None,
+    };
     request.run(Command::CreateTable(table)).await?;
     if let Some(id) = id {
         request.session.created.lock().insert(id, ());

@@ -1,0 +1,14 @@
+//! Statements on Delta Lake and Iceberg tables. Each that changes one is a single transaction, and a single run.
+
+mod alter;
+mod catalogs;
+mod changes;
+mod commands;
+mod create;
+mod insert;
+mod names;
+mod rows;
+mod write;
+
+pub(crate) use self::catalogs::{Catalogs, Within};
+pub(crate) use self::insert::LakeInsert;
