@@ -48,8 +48,9 @@ def identity(key, secret):
 
 
 class Server:
-    def __init__(self, port):
+    def __init__(self, port, catalog_port):
         self.port = port
+        self.catalog_port = catalog_port
         self.url = f"http://127.0.0.1:{port}"
         self.client = boto3.client(
             "s3",
@@ -62,12 +63,13 @@ class Server:
 
 
 @contextmanager
-def serving_s3(folder):
+def serving_s3(folder, has_catalog=False):
+    catalog_port = free_port() if has_catalog else 0
     anyone = {"name": "anonymous", "actions": [f"{action}:{PUBLIC}" for action in ["Read", "Write", "List"]]}
     identities = [identity(KEY, SECRET), identity(OTHER_KEY, OTHER_SECRET), anyone]
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     command = [ROOT / "target/tools/programs/bin/weed", "server", "-s3", "-s3.config=s3.json", "-dir=."]
-    command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
+    command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", f"-s3.port.iceberg={catalog_port}"]
     # Each bucket takes volumes of its own.
     command += ["-master.volumeSizeLimitMB=64", "-volume.max=5000"]
     ports = {service: free_port() for service in ["master", "volume", "filer", "s3"]}
@@ -77,7 +79,7 @@ def serving_s3(folder):
     with open(folder / "log", "w") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process:
         try:
             await_port(ports["s3"], process)
-            server = Server(ports["s3"])
+            server = Server(ports["s3"], catalog_port)
             # The first write waits until the storage behind the port is up.
             Bucket(server, PUBLIC).put("first", b"1")
             yield server

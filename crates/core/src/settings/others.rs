@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 pub const NAMESPACE: &str = "spark.sql.";
 
-/// Extensions that only add formats and statements, each of which is refused where it is used.
+/// Extensions that only add formats and statements, which are built in or else refused where they are used.
 const TABLE_FORMATS: [&str; 5] =
     ["io.delta.", "org.apache.iceberg.", "org.apache.paimon.", "org.apache.spark.sql.hudi.", "org.projectnessie."];
 
