@@ -72,7 +72,7 @@ class DeltaOnDisk(Lake):
         return deltalake.DeltaTable(self.path, version=version, storage_options=self.options)
 
     def read(self, version=None):
-        return pa.table(deltalake.QueryBuilder().register("t", self.table(version)).execute("FROM t").read_all())
+        return pa.table(deltalake.QueryBuilder().register("t", self.table(version)).execute("SELECT * FROM t").read_all())
 
     def version(self):
         return self.table().version()

@@ -61,10 +61,10 @@ def test_a_file_that_the_log_rules_out_is_not_opened(lake, tmp_path, condition):
     lake.create("PARTITIONED BY (part) AS SELECT id, id % 2 AS part FROM range(1000)")
     ruled_out = lake.files()
     lake.run("INSERT INTO @t SELECT id, id % 2 FROM range(1000, 2000)")
-    expected = lake.run(f"FROM (SELECT id, id % 2 AS part FROM range(2000)) WHERE {condition}")
+    expected = lake.run(f"SELECT * FROM (SELECT id, id % 2 AS part FROM range(2000)) WHERE {condition}")
     for file in ruled_out:
         (tmp_path / file.removeprefix("file://")).unlink()
-    assert in_order(lake.run(f"FROM @t WHERE {condition}")) == in_order(expected)
+    assert in_order(lake.run(f"SELECT * FROM @t WHERE {condition}")) == in_order(expected)
     assert ".parquet" in lake.refusal("FROM @t")
 
 

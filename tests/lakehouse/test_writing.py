@@ -108,7 +108,7 @@ def test_a_row_that_is_matched_twice_fails_the_merge(lake):
 def test_conditions_and_values_may_hold_subqueries(lake):
     lake.create(PEOPLE)
     lake.run("UPDATE @t AS a SET n = (SELECT max(n) FROM @t) + a.id WHERE id IN (SELECT id FROM range(3))")
-    lake.run("DELETE FROM @t a WHERE NOT EXISTS (FROM range(2, 9) r WHERE r.id = a.id)")
+    lake.run("DELETE FROM @t a WHERE NOT EXISTS (SELECT 1 FROM range(2, 9) r WHERE r.id = a.id)")
     assert lake.rows() == [(2, "bob", 32), (3, "cy", 30)]
 
 

@@ -22,6 +22,34 @@ impl Builder<'_> {
         if to == column.data_type { Ok(value) } else { self.fitted(value, &column.name, column.data_type.clone()) }
     }
 
+    /// As [`assign`](Self::assign) by name, with NULL for the members that only the column's structs have.
+    pub fn assign_filling(&self, value: Expr, column: &Field) -> Result<Expr> {
+        let filled = self.filled(value.data_type(), &column.data_type.without_lengths());
+        let value = if filled == *value.data_type() { value } else { self.fitted(value, &column.name, filled)? };
+        self.assign(value, column, true)
+    }
+
+    fn filled(&self, from: &Type, to: &Type) -> Type {
+        match (from, to) {
+            (Type::Array { element, contains_null }, Type::Array { element: to, .. }) => {
+                Type::array(self.filled(element, to), *contains_null)
+            }
+            (Type::Map { key, value, value_contains_null }, Type::Map { key: to_key, value: to_value, .. }) => {
+                Type::map(self.filled(key, to_key), self.filled(value, to_value), *value_contains_null)
+            }
+            (Type::Struct(given), Type::Struct(wanted)) => {
+                let is_same = |a: &Field, b: &Field| self.semantics.same_name(&a.name, &b.name);
+                let own = given.iter().map(|given| match wanted.iter().find(|wanted| is_same(given, wanted)) {
+                    Some(to) => Field { data_type: self.filled(&given.data_type, &to.data_type), ..given.clone() },
+                    None => given.clone(),
+                });
+                let is_missing = |wanted: &&Field| wanted.nullable && !given.iter().any(|given| is_same(given, wanted));
+                Type::structure(own.chain(wanted.iter().filter(is_missing).cloned()))
+            }
+            _ => from.clone(),
+        }
+    }
+
     fn converted_for(&self, value: Expr, column: &str, to: &Type) -> Result<Expr> {
         let from = value.data_type();
         let is_lossless = can_widen(from, to);

@@ -151,7 +151,7 @@ impl Session {
         Query::new(self, rows)
     }
 
-    /// The profile of the query whose rows the last `INSERT` or `CREATE TABLE` wrote.
+    /// The profile of the query whose rows the last command wrote.
     pub fn take_write_profile(&mut self) -> Option<Profile> {
         self.last_write.take().map(Arc::unwrap_or_clone)
     }

@@ -1,6 +1,7 @@
 //! The statements of a script.
 
 use std::sync::Arc;
+use unskew_plan::command::CreateTable;
 
 use unskew_core::settings::Settings;
 use unskew_plan::{Command, Error, Position, Result, Span};
@@ -16,6 +17,7 @@ pub struct Statement {
     text: Arc<str>,
     is_query: bool,
     is_setting: bool,
+    writes_rows: bool,
     pub(crate) place: Place,
 }
 
@@ -33,6 +35,11 @@ impl Statement {
     /// Whether this is a `SET` or a `RESET`, so that its failure is a setting's.
     pub fn is_setting(&self) -> bool {
         self.is_setting
+    }
+
+    /// Whether this is a command that runs a query and stores its rows, and so has a profile.
+    pub fn writes_rows(&self) -> bool {
+        self.writes_rows
     }
 
     pub fn text(&self) -> &str {
@@ -53,9 +60,20 @@ impl Statement {
             let parsed = parsed.map_err(|error| place.locate(error))?;
             foresee(&parsed, &mut settings);
             let is_query = matches!(parsed, unskew_plan::Statement::Query(_));
-            let is_setting =
-                matches!(parsed, unskew_plan::Statement::Command(command) if matches!(*command, Command::Setting(_)));
-            statements.push(Statement { text: text.into(), is_query, is_setting, place });
+            let command = match &parsed {
+                unskew_plan::Statement::Command(command) => Some(&**command),
+                unskew_plan::Statement::Query(_) => None,
+            };
+            let is_setting = matches!(command, Some(Command::Setting(_)));
+            let writes_rows = matches!(
+                command,
+                Some(
+                    Command::Insert(_)
+                        | Command::ChangeRows(_)
+                        | Command::CreateTable(CreateTable { query: Some(_), .. })
+                )
+            );
+            statements.push(Statement { text: text.into(), is_query, is_setting, writes_rows, place });
         }
         Ok(statements)
     }

@@ -9,7 +9,7 @@ use unskew_plan::{self as plan, ExprKind, Result, Type, fail};
 
 use crate::binder::Binder;
 use crate::conditions::{ANALYSIS, DUPLICATE_ASSIGNMENTS};
-use crate::expressions::{Clause, Names, update};
+use crate::expressions::{Clause, Names, };
 use crate::scope::{Attribute, Rows, Scope, Sight};
 use crate::tree::{Definition, Plan};
 
@@ -157,31 +157,13 @@ impl Binder<'_> {
         let mut values = Vec::new();
         for ((value, column), old) in assigned.into_iter().zip(&changes.columns).zip(&sides.old) {
             values.push(match value {
-                Some(value) if changes.evolves_schema => {
-                    self.builder().assign(self.with_members_of(value, &column.field.data_type)?, &column.field, true)?
-                }
+                Some(value) if changes.evolves_schema => self.builder().assign_filling(value, &column.field)?,
                 Some(value) => self.builder().assign(value, &column.field, true)?,
                 None if inserts || column.is_generated => self.expr(&column.default, &Names::of(&Scope::default()))?,
                 None => old.clone(),
             });
         }
         Ok(Branch { applies, effect: if inserts { Effect::Insert } else { Effect::Update }, values })
-    }
-
-    /// A struct with NULL for the members that only the table's has.
-    fn with_members_of(&self, mut value: Expr, wanted: &Type) -> Result<Expr> {
-        let (Type::Struct(given), Type::Struct(wanted)) = (value.data_type().clone(), wanted) else { return Ok(value) };
-        for member in
-            wanted.iter().filter(|member| !given.iter().any(|it| self.semantics().same_name(&it.name, &member.name)))
-        {
-            value = update(
-                &self.builder(),
-                value,
-                std::slice::from_ref(&member.name),
-                Some(Expr::null(&member.data_type)?),
-            )?;
-        }
-        Ok(value)
     }
 
     fn all_of_source(&self, changes: &Changes, source: &Scope) -> Result<Vec<Option<Expr>>> {

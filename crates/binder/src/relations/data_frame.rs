@@ -117,7 +117,7 @@ impl Binder<'_> {
                 Some(column) if column.value.nullable() && !field.nullable => {
                     return fail!(NULLABLE_COLUMN_OR_FIELD, "`{}` may be NULL, and the schema says not", field.name);
                 }
-                Some(column) => self.builder().assign(column.value.clone(), field, true)?,
+                Some(column) => self.builder().assign_filling(column.value.clone(), field)?,
                 None if field.nullable => Expr::null(&field.data_type.without_lengths())?,
                 None => return Err(rows.scope.unresolved(name)),
             };

@@ -19,6 +19,7 @@ const MAX_TEXT_BYTES: usize = i32::MAX as usize;
 pub const STORE_CAST: Kernel = Kernel { name: "store_cast", run: store_cast };
 
 /// Puts members into the order, and strings to the lengths, of the one column of the schema that is its second argument.
+/// Members that follow those of the value are NULL.
 pub const FIT: Kernel = Kernel { name: "fit_column", run: fit_column };
 
 fn store_cast(inputs: &Inputs) -> Result<ArrayRef> {
@@ -74,6 +75,12 @@ fn fit_members(values: &StructArray, given: &[Field], wanted: &[Field], column: 
     let mut fields = Vec::new();
     let mut members = Vec::new();
     for (place, wanted) in wanted.iter().enumerate() {
+        if place >= given.len() && given.iter().all(|given| given.name != wanted.name) {
+            let data_type = unskew_values::to_arrow(&wanted.data_type);
+            members.push(arrow::array::new_null_array(&data_type, values.len()));
+            fields.push(Arc::new(datatypes::Field::new(&wanted.name, data_type, true)));
+            continue;
+        }
         // Of members that share a name, each keeps its place.
         let is_named = |position: &usize| given.get(*position).is_some_and(|given| given.name == wanted.name);
         let position = [place].into_iter().chain(0..given.len()).find(is_named).unwrap_or(place);

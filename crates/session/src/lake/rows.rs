@@ -18,7 +18,7 @@ const MICROSECONDS_AN_HOUR: i64 = 3_600_000_000;
 
 impl Session {
     /// The table's columns, found among the rows' by name.
-    pub(super) async fn in_columns_of(&self, definition: &Definition, mut rows: Bound) -> Result<Bound> {
+    pub(super) async fn in_columns_of(&self, definition: &Definition, rows: Bound) -> Result<Bound> {
         let given = rows.fields();
         check_distinct(given.iter().map(|field| &field.name))?;
         let wider = definition.including(&given).map_err(unskew_engine::error_of)?;
@@ -28,26 +28,11 @@ impl Session {
             return fail!(EXTRA_COLUMNS, "the table's schema lacks `{}`, or a member of it; {remedy}", column.name);
         }
         let semantics = Semantics { is_case_sensitive: false, ..self.semantics()? };
-        let has_struct = |field: &Field| field.data_type.contains(&|part| matches!(part, Type::Struct(_)));
-        if given.iter().any(has_struct) {
-            // This gives a struct the members that it lacks.
-            let wanted = |field: &Field| match position_of(&definition.columns, &field.name, &semantics) {
-                Some(column) if has_struct(field) => {
-                    Field::new(&field.name, definition.columns[column].data_type.without_lengths(), true).as_nullable()
-                }
-                _ => field.clone(),
-            };
-            rows = self
-                .bind_owned(
-                    rows.into_relation().then(Step::DataFrame(DataFrameStep::To(given.iter().map(wanted).collect()))),
-                )
-                .await?;
-        }
         let values = rows.columns();
         let mut columns = Vec::new();
         for column in &definition.columns {
             let value = match position_of(&given, &column.name, &semantics) {
-                Some(position) => self.builder()?.assign(values[position].clone(), &column.as_nullable(), true)?,
+                Some(position) => self.builder()?.assign_filling(values[position].clone(), &column.as_nullable())?,
                 None => self.default_of(&column.as_nullable()).await?,
             };
             columns.push((column.name.clone(), value));

@@ -1,5 +1,6 @@
 //! Chooses a version's files by what its log says of them, and has our own scan read them.
 
+use crate::data_file::DataFile;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt64Array, new_empty_array};
@@ -117,19 +118,17 @@ impl LakeTable {
     }
 
     pub(super) async fn scan_files(&self, reader: Reader, files: Vec<Chosen<'_>>) -> Result<ScanExec> {
-        let defaults = self.defaults(&reader.stored, &files).await?;
+        let measured = files.iter().map(|chosen| measured(&chosen.file.file)).collect_vec();
+        let defaults = self.defaults(&reader.stored, &files, &measured).await?;
         // A footer would take a column that its file lacks for NULL.
         let filter = reader.filter.as_ref().filter(|_| defaults.iter().all(Vec::is_empty));
-        let row_groups = self
-            .parquet
-            .row_groups(&files.iter().map(|chosen| &chosen.file.file).collect_vec(), filter, &reader.stored)
-            .await?;
+        let row_groups = self.parquet.row_groups(&measured.iter().collect_vec(), filter, &reader.stored).await?;
         let others =
             reader.schema.fields().iter().filter(|field| reader.stored.index_of(field.name()).is_err()).collect_vec();
         let mut splits = Vec::new();
-        for ((chosen, defaults), row_groups) in files.into_iter().zip(defaults).zip(row_groups) {
+        for (chosen, file, defaults, row_groups) in itertools::izip!(files, measured, defaults, row_groups) {
             let value = |name: &str| match FileFact::of_column(name) {
-                Some(fact) => file_facts::value(fact, &chosen.file.file).transpose(),
+                Some(fact) => file_facts::value(fact, &file).transpose(),
                 None => {
                     let label = chosen.labels.iter().find(|(label, _)| *label == name).map(|(_, value)| value);
                     label.or_else(|| self.version.constant(chosen.file, name)).cloned().map(Ok)
@@ -139,7 +138,7 @@ impl LakeTable {
             let is_amended = !chosen.deleted.is_empty() || !defaults.is_empty();
             let amendments = is_amended.then(|| Arc::new(Amendments { deleted: chosen.deleted, defaults }));
             splits.extend(row_groups.into_iter().map(|group| Split {
-                file: chosen.file.file.clone(),
+                file: file.clone(),
                 part: Part::RowGroup(group),
                 partition_values: partition_values.clone(),
                 amendments: amendments.clone(),
@@ -149,15 +148,19 @@ impl LakeTable {
     }
 
     /// For each file, the values of those columns that it lacks, from its partition or the column's default.
-    async fn defaults(&self, stored: &Schema, files: &[Chosen<'_>]) -> Result<Vec<Vec<(String, Scalar)>>> {
+    async fn defaults(
+        &self,
+        stored: &Schema,
+        files: &[Chosen<'_>],
+        measured: &[DataFile],
+    ) -> Result<Vec<Vec<(String, Scalar)>>> {
         let value = |file, name: &String| self.version.constant(file, name).or(self.version.defaults.get(name));
         let names = stored.fields().iter().map(|field| field.name());
         let names = names.filter(|name| files.iter().any(|chosen| value(chosen.file, name).is_some())).collect_vec();
         if names.is_empty() {
             return Ok(vec![Vec::new(); files.len()]);
         }
-        let lacking =
-            self.parquet.lacking(files.iter().map(|chosen| chosen.file.file.clone()).collect(), &names).await?;
+        let lacking = self.parquet.lacking(measured.to_vec(), &names).await?;
         let values = files.iter().zip(lacking).map(|(chosen, names)| {
             names
                 .into_iter()
@@ -166,6 +169,12 @@ impl LakeTable {
         });
         Ok(values.collect())
     }
+}
+
+/// Tools that rewrite a copied table's files leave the old sizes in its log. On disk, asking costs next to nothing.
+fn measured(file: &DataFile) -> DataFile {
+    let found = file.location.local().and_then(|path| std::fs::metadata(path).ok());
+    DataFile { size: found.map_or(file.size, |found| found.len()), ..file.clone() }
 }
 
 fn known(bounds: Vec<Bounds>, data_type: &DataType) -> Known {

@@ -142,6 +142,9 @@ fn is_lossless(from: &DataType, to: &DataType) -> bool {
         (_, Decimal128(precision, scale)) => {
             let (stored_precision, stored_scale) = match from {
                 Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => (*p, *s),
+                // Delta has widened these to just their digits.
+                Int8 => (3, 0),
+                Int16 => (5, 0),
                 _ if is_stored_in_32_bits => (10, 0),
                 Int64 | UInt64 => (20, 0),
                 _ => return false,

@@ -49,9 +49,10 @@ impl Mapping {
         let name = stored.name().to_lowercase();
         let found = match (self.matching, id) {
             (Matching::Ids | Matching::IdsOrNames, Some(_)) => known.iter().find(|mapped| mapped.id == id),
-            (Matching::Ids, None) => {
+            (Matching::Ids, None) if known.iter().any(|mapped| mapped.stored_name.to_lowercase() == name) => {
                 return exec_err!("the table finds its columns by id, and `{}` has none here", stored.name());
             }
+            (Matching::Ids, None) => None,
             _ => known.iter().find(|mapped| mapped.known_as.iter().any(|known| known.to_lowercase() == name)),
         };
         // No column of the table has such a name, not even one that was added under the old one.

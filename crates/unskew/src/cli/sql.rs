@@ -44,16 +44,17 @@ pub async fn run_script(session: &mut Session, options: &Sql, script: &str, rece
 async fn run_statements(session: &mut Session, options: &Sql, script: &str, receipt: &Receipt) -> Result<(), Stop> {
     let statements = session.engine().statements(script)?;
     let last_query = statements.iter().rposition(Statement::is_query);
-    if last_query.is_none()
-        && [&options.output, &options.profile, &options.records.report].iter().any(|path| path.is_some())
-    {
-        return Err(
-            Error::Setting("--output, --profile and --report need a query, and the SQL has none".to_owned()).into()
-        );
+    // The statement whose profile is saved.
+    let last = last_query.or_else(|| statements.iter().rposition(Statement::writes_rows));
+    if last_query.is_none() && options.output.is_some() {
+        return Err(Error::Setting("--output needs a query, and the SQL has none".to_owned()).into());
+    }
+    if last.is_none() && (options.profile.is_some() || options.records.report.is_some()) {
+        return Err(Error::Setting("--profile and --report need a query, and the SQL has none".to_owned()).into());
     }
     let mut queries = 0;
     for (index, statement) in statements.into_iter().enumerate() {
-        let (is_query, is_last) = (statement.is_query(), Some(index) == last_query);
+        let (is_query, is_last) = (statement.is_query(), Some(index) == last);
         let is_setting = statement.is_setting();
         let query = session.engine().execute(statement).await.map_err(|error| {
             let mut failure = Failure::from(error);
@@ -61,16 +62,14 @@ async fn run_statements(session: &mut Session, options: &Sql, script: &str, rece
             failure
         })?;
         privacy::watch(session);
-        let Some(query) = query else { continue };
-        match options.output.as_ref().filter(|_| is_last) {
-            Some(path) => query.write_to(destination(path, options, receipt), Manner::Detect).await?,
-            None => print::rows(&query, options.format, &session.engine().semantics()?).await?,
+        match (&query, options.output.as_ref().filter(|_| is_last)) {
+            (Some(query), Some(path)) => query.write_to(destination(path, options, receipt), Manner::Detect).await?,
+            (Some(query), None) => print::rows(query, options.format, &session.engine().semantics()?).await?,
+            (None, _) => {}
         }
-        if !is_query {
-            continue;
-        }
-        queries += 1;
-        let profile = query.profile();
+        let query = query.filter(|_| is_query);
+        let written = session.engine().take_write_profile();
+        let Some(profile) = query.as_ref().map(|query| query.profile()).or(written) else { continue };
         let stores = session.engine().stores();
         if options.explain {
             note(format_args!("{}\n{}", profile.plan, unskew_engine::stage_table(&profile)));
@@ -81,6 +80,8 @@ async fn run_statements(session: &mut Session, options: &Sql, script: &str, rece
         if let Some(path) = options.records.report.as_ref().filter(|_| is_last) {
             records::write_page(&stores, path, &Page::of_query(profile.clone())).await?;
         }
+        let Some(query) = query else { continue };
+        queries += 1;
         // Each query of a script has its own series.
         let named = |job: &String| if is_last { job.clone() } else { format!("{job}, query {queries}") };
         let job = options.records.job.as_ref().map(named).or_else(|| query.shape()).unwrap_or_default();

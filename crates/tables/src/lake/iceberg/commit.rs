@@ -69,6 +69,7 @@ impl IcebergLog {
         let schema = self.metadata.current_schema();
         let is_foreign = |field: &&spec::NestedFieldRef| {
             field.write_default.is_some()
+                || field.initial_default.is_some()
                 || matches!(
                     *field.field_type,
                     spec::Type::Primitive(PrimitiveType::Uuid | PrimitiveType::Fixed(_)) | spec::Type::Variant(_)
@@ -77,7 +78,9 @@ impl IcebergLog {
         let is_derivable = |field: &spec::PartitionField| {
             field.transform != spec::Transform::Unknown && schema.as_struct().field_by_id(field.source_id).is_some()
         };
-        let unknown = if let Some(field) = schema.field_id_to_fields().values().find(is_foreign) {
+        let unknown = if let Some(field) =
+            self.metadata.schemas_iter().flat_map(|schema| schema.field_id_to_fields().values()).find(is_foreign)
+        {
             format!("a column that has a default or is a uuid, fixed or variant, as `{}`,", field.name)
         } else if let Some(field) =
             self.metadata.default_partition_spec().fields().iter().find(|field| !is_derivable(field))
@@ -85,6 +88,8 @@ impl IcebergLog {
             format!("the partition field {}, of an unknown transform or a struct's member,", field.name)
         } else if self.metadata.properties().contains_key("encryption.key-id") {
             "encryption".to_owned()
+        } else if self.metadata.snapshots().any(|snapshot| super::metadata::unlisted_manifests(snapshot).is_some()) {
+            "a snapshot that has no manifest list".to_owned()
         } else if removes_rows && self.metadata.format_version() == FormatVersion::V3 {
             "row lineage, which format version 3 has, other than by appending,".to_owned()
         } else {

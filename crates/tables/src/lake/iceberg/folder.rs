@@ -78,24 +78,9 @@ pub async fn read(stores: &Stores, file: &Location) -> Result<Option<TableMetada
         json.clear();
         flate2::read::GzDecoder::new(&stored[..]).read_to_end(&mut json).map_err(|error| about(file, error))?;
     }
-    parse(serde_json::from_slice(&json).map_err(|error| about(file, error))?)
+    super::metadata::parse(serde_json::from_slice(&json).map_err(|error| about(file, error))?)
         .map(Some)
         .map_err(|cause| about(file, cause))
-}
-
-/// The library's own message would not say what it cannot read.
-pub fn parse(json: serde_json::Value) -> Result<TableMetadata, String> {
-    if json["format-version"].as_u64().is_some_and(|version| version > 3) {
-        return Err(format!("Iceberg's format version {} is not supported", json["format-version"]));
-    }
-    for schema in json["schemas"].as_array().into_iter().flatten() {
-        for column in schema["fields"].as_array().into_iter().flatten() {
-            if serde_json::from_value::<iceberg::spec::Type>(column["type"].clone()).is_err() {
-                return Err(format!("the type {} of the column {} is not supported", column["type"], column["name"]));
-            }
-        }
-    }
-    serde_json::from_value(json).map_err(|error| format!("the table's metadata cannot be read: {error}"))
 }
 
 pub async fn commit(stores: &Stores, root: &Location, number: u64, metadata: &TableMetadata) -> Result<Outcome> {

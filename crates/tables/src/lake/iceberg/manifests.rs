@@ -63,10 +63,13 @@ pub struct Manifests {
 
 impl Manifests {
     pub async fn read(stores: &Stores, places: &Places, version: FormatVersion, snapshot: &Snapshot) -> Result<Self> {
-        let list = places.of(snapshot.manifest_list())?;
-        let parsed = ManifestList::parse_with_version(&objects::get(stores, &list).await?, version);
-        let manifests =
-            parsed.map_err(|error| about(&list, failure(error)))?.consume_entries().into_iter().collect_vec();
+        let manifests = match super::metadata::unlisted_manifests(snapshot) {
+            Some(paths) => {
+                let each = paths.into_iter().map(|path| unlisted(stores, places, path, snapshot)).collect_vec();
+                stream::iter(each).buffered(REQUESTS_AT_ONCE).try_collect().await?
+            }
+            None => listed(stores, &places.of(snapshot.manifest_list())?, version).await?,
+        };
         let reads = manifests
             .iter()
             .enumerate()
@@ -81,12 +84,44 @@ impl Manifests {
     }
 }
 
+async fn listed(stores: &Stores, list: &Location, version: FormatVersion) -> Result<Vec<ManifestFile>> {
+    let bytes = objects::get(stores, list).await?;
+    // A table that has been upgraded keeps its old lists, whose schema lacks this field.
+    let is_first_version = memchr::memmem::find(&bytes, b"min_sequence_number").is_none();
+    let parsed = ManifestList::parse_with_version(&bytes, if is_first_version { FormatVersion::V1 } else { version });
+    Ok(parsed.map_err(|error| about(list, failure(error)))?.consume_entries().into_iter().collect())
+}
+
+/// What a list would say of a manifest.
+async fn unlisted(stores: &Stores, places: &Places, path: String, snapshot: &Snapshot) -> Result<ManifestFile> {
+    Ok(ManifestFile {
+        partition_spec_id: manifest_at(stores, &places.of(&path)?).await?.metadata().partition_spec().spec_id(),
+        manifest_path: path,
+        manifest_length: 0,
+        content: ManifestContentType::Data,
+        sequence_number: 0,
+        min_sequence_number: 0,
+        added_snapshot_id: snapshot.snapshot_id(),
+        added_files_count: None,
+        existing_files_count: None,
+        deleted_files_count: None,
+        added_rows_count: None,
+        existing_rows_count: None,
+        deleted_rows_count: None,
+        partitions: None,
+        key_metadata: None,
+        first_row_id: None,
+    })
+}
+
+async fn manifest_at(stores: &Stores, file: &Location) -> Result<Manifest> {
+    let bytes = objects::get(stores, file).await?;
+    let parsed = tokio::task::spawn_blocking(move || Manifest::parse_avro(&bytes)).await;
+    parsed.map_err(|error| about(file, error))?.map_err(|error| about(file, failure(error)))
+}
+
 async fn entries(stores: &Stores, places: &Places, position: usize, manifest: &ManifestFile) -> Result<Vec<Entry>> {
-    let file = places.of(&manifest.manifest_path)?;
-    let bytes = objects::get(stores, &file).await?;
-    let parsed =
-        tokio::task::spawn_blocking(move || Manifest::parse_avro(&bytes)).await.map_err(|error| about(&file, error))?;
-    let (entries, _) = parsed.map_err(|error| about(&file, failure(error)))?.into_parts();
+    let (entries, _) = manifest_at(stores, &places.of(&manifest.manifest_path)?).await?.into_parts();
     // What an entry leaves open, it inherits.
     let entry = |entry: ManifestEntry| Entry {
         manifest: position,

@@ -9,6 +9,7 @@ mod deletes;
 mod folder;
 mod log;
 mod manifests;
+mod metadata;
 mod rest;
 mod schema;
 mod values;

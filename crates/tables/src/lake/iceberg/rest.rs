@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::folder;
 use crate::background::pause_up_to;
 use crate::catalog::Properties;
 use crate::lake::version::Outcome;
@@ -213,7 +212,7 @@ impl Rest {
     }
 
     fn metadata_in(&self, answer: Answer) -> Result<TableMetadata> {
-        folder::parse(self.success(answer)?["metadata"].take()).map_err(|cause| self.failure(cause))
+        super::metadata::parse(self.success(answer)?["metadata"].take()).map_err(|cause| self.failure(cause))
     }
 
     fn refusal(&self, Answer { status, body }: &Answer) -> DataFusionError {
