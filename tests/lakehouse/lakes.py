@@ -155,8 +155,7 @@ class IcebergInCatalog(IcebergOnDisk):
         self.folder, self.proxy, self.catalog_proxy, self.env = folder, proxy, catalog_proxy, environment(proxy.url)
         keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": "us-east-1"}
         boto3.client("s3tables", endpoint_url=server.url, **keys).create_table_bucket(name=bucket)
-        self.settings = {"type": "rest", "uri": catalog_proxy.url, "warehouse": f"s3://{bucket}"}
-        self.settings["credential"] = f"{KEY}:{SECRET}"
+        self.settings = {"type": "rest", "uri": catalog_proxy.url, "prefix": bucket}
         direct = self.settings | {"uri": f"http://127.0.0.1:{server.catalog_port}"} | file_properties(server)
         self.catalog = RestCatalog("lake", **direct)
         self.catalog.create_namespace("sales")

@@ -11,7 +11,8 @@ from proxy import LOST
 IN_S3 = pytest.mark.parametrize("lake", ["delta in s3", "iceberg in s3", "catalog"], indirect=True)
 COUNTERS = "PARTITIONED BY (part) AS SELECT id, id % 2 AS part, 0 AS n FROM range(4)"
 MERGE = """MERGE INTO @t t USING range(3, 6) s ON t.id = s.id
-           WHEN MATCHED THEN UPDATE SET n = n + 1 WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.id % 2, 0)"""
+           WHEN MATCHED THEN UPDATE SET n = n + 1
+           WHEN NOT MATCHED THEN INSERT (id, part, n) VALUES (s.id, s.id % 2, 0)"""
 BEFORE = [(0, 0, 0), (1, 1, 0), (2, 0, 0), (3, 1, 0)]
 MERGED = [(0, 0, 0), (1, 1, 0), (2, 0, 0), (3, 1, 1), (4, 0, 0), (5, 1, 0)]
 

@@ -1,6 +1,7 @@
 """An Iceberg REST catalog, under Spark's keys."""
 
 import json
+from urllib.parse import parse_qs
 
 import pytest
 from proxy import Response
@@ -8,8 +9,26 @@ from proxy import Response
 pytestmark = pytest.mark.parametrize("lake", ["catalog"], indirect=True)
 
 
-def tokens(lake):
-    return {request.headers.get("authorization") for request in lake.catalog_proxy.requests if "oauth" not in request.path}
+class Guard:
+    """Asks for tokens in front of the server, which has no OAuth of its own. A token is good for some requests."""
+
+    def __init__(self, lake, lifetime=1000):
+        self.lifetime, self.uses_left = lifetime, {"Bearer given": lifetime}
+        lake.catalog_proxy.hook = self.admit
+
+    def admit(self, request):
+        if request.path == "/v1/oauth/tokens":
+            form = parse_qs(request.body.decode())
+            if (form["client_id"], form["client_secret"]) != (["nightly"], ["s3cr&t:1"]):
+                return Response(401, body=b'{"error": "invalid_client"}')
+            token = f"token-{len(self.uses_left)}"
+            self.uses_left[f"Bearer {token}"] = self.lifetime
+            return Response(200, body=json.dumps({"access_token": token}).encode())
+        token = request.headers.pop("authorization", None)
+        if not self.uses_left.get(token):
+            return Response(401, body=b'{"error": {"message": "no valid token"}}')
+        self.uses_left[token] -= 1
+        return None
 
 
 def test_namespaces_and_tables_are_the_servers(lake):
@@ -24,26 +43,25 @@ def test_namespaces_and_tables_are_the_servers(lake):
     assert "TABLE_OR_VIEW_NOT_FOUND" in lake.refusal("FROM @t")
 
 
-def test_a_token_stands_for_credentials(lake):
+def test_a_token_is_sent_with_every_request(lake):
+    Guard(lake)
+    assert "no valid token" in lake.refusal("FROM @t")
+    lake.settings["token"] = "given"
     lake.create("AS SELECT 1 AS id")
-    [token] = tokens(lake)
-    del lake.settings["credential"]
-    lake.settings["token"] = token.removeprefix("Bearer ")
-    lake.catalog_proxy.requests.clear()
-    assert lake.rows() == [(1,)] and tokens(lake) == {token}
+    assert lake.rows() == [(1,)]
+
+
+def test_credentials_fetch_a_token_whenever_the_last_has_expired(lake):
+    guard = Guard(lake, lifetime=2)
+    lake.settings["credential"] = "nightly:s3cr&t:1"
+    lake.create("AS SELECT 1 AS id")
+    assert len(guard.uses_left) > 2
+    assert lake.rows() == [(1,)]
 
 
 def test_wrong_credentials_are_refused_and_not_shown(lake):
-    lake.settings["credential"] = "someone:not-the-secret"
+    Guard(lake)
+    lake.settings["credential"] = "nightly:not-the-secret"
     message = lake.refusal("FROM @t")
-    assert "401" in message and "not-the-secret" not in message
+    assert "invalid_client" in message and "not-the-secret" not in message
     assert "not-the-secret" not in str(lake.run("SET"))
-
-
-def test_a_token_that_has_expired_is_renewed(lake):
-    lake.create("AS SELECT 1 AS id")
-    expired = [Response(401, body=json.dumps({"error": {"message": "expired"}}).encode())]
-    lake.catalog_proxy.hook = lambda request: expired.pop() if expired and "tables" in request.path else None
-    lake.catalog_proxy.requests.clear()
-    assert lake.run("FROM @t") == [(1,)]
-    assert sum("oauth" in request.path for request in lake.catalog_proxy.requests) == 2

@@ -23,7 +23,8 @@ VALUES = {
 }
 NESTED = {
     "array(1, NULL)": [1, None],
-    "map('k', named_struct('x', 1.5D))": [("k", {"x": 1.5})],
+    "map('k', 1.5D)": [("k", 1.5)],
+    "named_struct('x', array('y'))": {"x": ["y"]},
     "X'00ff'": b"\x00\xff",
     "12345678901234567890.123456789": Decimal("12345678901234567890.123456789"),
 }
@@ -91,7 +92,7 @@ def test_a_hot_partition_and_a_hot_key_are_divided(lake, cluster, is_clustered):
     assert sum("part=0" in file for file in lake.files()) > 1
     merge = "MERGE INTO @t t USING range(100000) s ON t.key = s.id WHEN MATCHED THEN UPDATE SET n = n + 1"
     stages = lake.profile(merge, *flags)["stages"]
-    assert any(stage["skew"] for stage in stages)
+    assert {"split_join", "split_write"} <= {decision["rule"] for stage in stages for decision in stage["decisions"]}
     assert max(task["input_rows"] for stage in stages for task in stage["tasks"]) < 100000
     assert lake.run("SELECT count(*), sum(n), max(n) FROM @t") == [(200000, 170000, 1)]
 

@@ -1,13 +1,13 @@
 //! A relation that has been bound, as sessions keep it.
 
 use std::sync::Arc;
-use unskew_plan::{Parts, Type};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
 use datafusion_catalog::{MemTable, TableProvider};
 use unskew_functions::{Column, Expr};
 use unskew_plan::{Error, Field, Handle, Relation, RelationKind, Result};
+use unskew_plan::{Parts, Type};
 use unskew_values::{arrow_field, conform};
 
 use crate::program::Program;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use unskew_tables::Writers;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
@@ -14,6 +13,7 @@ use unskew_binder::{Bound, Draft, Executor, Stored};
 use unskew_engine::backend::Diverged;
 use unskew_engine::{Driver, Fragment, error_of};
 use unskew_plan::{Error, Result};
+use unskew_tables::Writers;
 
 use crate::planner::physical_plan;
 use crate::stack::on_large_stack;

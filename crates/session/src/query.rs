@@ -1,7 +1,6 @@
 //! A bound query, and the ways to run it.
 
 use std::sync::Arc;
-use unskew_tables::Source;
 
 use arrow::array::RecordBatch;
 use arrow::array::timezone::Tz;
@@ -18,6 +17,7 @@ use unskew_engine::backend::Backend;
 use unskew_engine::operators::batch_of;
 use unskew_engine::{Driver, Fragment, Record, bare_outline, error_of, raised};
 use unskew_plan::{Field, Result};
+use unskew_tables::Source;
 use unskew_tables::catalog::{Change, Entry, TableName, Warehouse};
 use unskew_tables::{Context, Destination, FileTable, FolderWrite, Manner, Output, SaveMode};
 use unskew_values::{arrow_field, arrow_schema, conform};

@@ -1,9 +1,9 @@
 //! The statements of a script.
 
 use std::sync::Arc;
-use unskew_plan::command::CreateTable;
 
 use unskew_core::settings::Settings;
+use unskew_plan::command::CreateTable;
 use unskew_plan::{Command, Error, Position, Result, Span};
 use unskew_sql::Parameters;
 

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use url::Url;
 
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use crate::stores::{Stores, escaped_name, unescaped};
 

@@ -1,16 +1,10 @@
 //! A set of files as a table: given columns and filters, it says which splits must be read.
 
-use crate::blocks::BlockTable;
-use crate::file_facts;
-use crate::lake::LakeTable;
-use crate::partitions::Partitions;
-use crate::provider::{Provider, Scannable, filter_on};
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaBuilder;
 use std::any::Any;
 use std::sync::{Arc, PoisonError, RwLock};
-use unskew_plan::FileFact;
 
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaBuilder;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -19,14 +13,20 @@ use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use unskew_plan::Field;
+use unskew_plan::FileFact;
 use unskew_values::field_of;
 
+use crate::blocks::BlockTable;
 use crate::context::{Context, Manner};
 use crate::data_file::DataFile;
+use crate::file_facts;
 use crate::format::{Format, KNOWN};
+use crate::lake::LakeTable;
 use crate::listing::{Listing, Registration, Sighting, list};
 use crate::location::{Location, about};
 use crate::parquet::ParquetTable;
+use crate::partitions::Partitions;
+use crate::provider::{Provider, Scannable, filter_on};
 use crate::scan::{Decoder, Part, Reader, ScanExec, Split};
 use crate::source::Source;
 use crate::text::TextTable;

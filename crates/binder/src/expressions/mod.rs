@@ -20,7 +20,6 @@ pub use self::clauses::Clause;
 pub use self::names::{Names, Outer, SelectList};
 pub use self::origins::Origin;
 pub use self::stars::Expanded;
-pub use self::updates::update;
 use crate::binder::Binder;
 use crate::conditions::{INVALID_USAGE_OF_STAR_OR_REGEX, MULTI_ALIAS_WITHOUT_GENERATOR};
 

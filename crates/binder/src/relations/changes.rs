@@ -9,7 +9,7 @@ use unskew_plan::{self as plan, ExprKind, Result, Type, fail};
 
 use crate::binder::Binder;
 use crate::conditions::{ANALYSIS, DUPLICATE_ASSIGNMENTS};
-use crate::expressions::{Clause, Names, };
+use crate::expressions::{Clause, Names};
 use crate::scope::{Attribute, Rows, Scope, Sight};
 use crate::tree::{Definition, Plan};
 

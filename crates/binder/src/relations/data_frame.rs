@@ -1,7 +1,5 @@
 //! The steps of a DataFrame that SQL has no clause for.
 
-use crate::conditions::NULLABLE_COLUMN_OR_FIELD;
-use crate::scope::Sight;
 use itertools::Itertools;
 use unskew_functions::Expr;
 use unskew_plan::relation::DataFrameStep;
@@ -10,9 +8,11 @@ use unskew_plan::{self as plan, ExprKind, Handle, Result, fail};
 use super::select::Clauses;
 use super::set_operations::with_values;
 use crate::binder::Binder;
+use crate::conditions::NULLABLE_COLUMN_OR_FIELD;
 use crate::conditions::*;
 use crate::expressions::Names;
 use crate::idioms::row_number;
+use crate::scope::Sight;
 use crate::scope::{Attribute, Rows, Scope};
 use crate::tree::{Definition, Node, Plan};
 

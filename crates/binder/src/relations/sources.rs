@@ -1,25 +1,25 @@
 //! Relations without an input: tables, `VALUES` and table functions.
 
-use crate::conditions::INPUT;
-use arrow::datatypes::TimestampMicrosecondType;
-use arrow::temporal_conversions::as_datetime;
 use std::sync::Arc;
-use unskew_plan::CastMode;
-use unskew_plan::relation::{TIMESTAMP_AS_OF, refuse_time_travel};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
+use arrow::datatypes::TimestampMicrosecondType;
+use arrow::temporal_conversions::as_datetime;
 use datafusion_common::ScalarValue;
 use datafusion_functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
 use itertools::Itertools;
 use unskew_functions::coercion::wider_without_strings;
 use unskew_functions::conditions::{NAMED_PARAMETERS_NOT_SUPPORTED, WITHOUT_SUGGESTION};
 use unskew_functions::{Accepts, Expr, Kind};
+use unskew_plan::CastMode;
+use unskew_plan::relation::{TIMESTAMP_AS_OF, refuse_time_travel};
 use unskew_plan::{self as plan, Call, Error, ExprKind, Field, Handle, Position, Result, Type, fail};
 use unskew_values::arrow_field;
 
 use crate::binder::Binder;
 use crate::bound::Bound;
+use crate::conditions::INPUT;
 use crate::conditions::*;
 use crate::expressions::Names;
 use crate::scope::{Rows, Scope};

@@ -1,7 +1,7 @@
 //! `df.write`.
 
-use super::tables::insert_by_name;
 use std::collections::HashMap;
+
 use unskew_plan::Expr;
 use unskew_plan::relation::Step;
 use unskew_plan::{Result, fail};
@@ -10,6 +10,7 @@ use unskew_tables::Format;
 use unskew_tables::{Destination, Manner, Options, SaveMode};
 
 use super::observations;
+use super::tables::insert_by_name;
 use super::tables::{insert_into, save_as_table};
 use crate::conditions::{INVALID, PATH_ALREADY_EXISTS, given, known};
 use crate::proto::write_operation::save_table::TableSaveMethod;

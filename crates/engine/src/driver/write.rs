@@ -2,9 +2,7 @@
 //!
 //! Within a file the rows keep the order in which they came, because a job may have sorted them.
 
-use super::parts::Part;
 use std::sync::Arc;
-use unskew_plan::Parts;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -17,9 +15,11 @@ use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::fair_share;
 use unskew_core::rules::time_slice::LEAST_WRITE_SHARE_MS;
+use unskew_plan::Parts;
 use unskew_tables::Writers;
 
 use super::fragment::Exchanged;
+use super::parts::Part;
 use super::sort::{sorted, work_in};
 use super::{Driver, Fragment};
 use crate::Plan;

@@ -3,29 +3,29 @@
 //! A table is opened once and a view is bound once, however often the statement names them. So all its scans of a table
 //! see the same files, and a chain of views that each read the one before twice takes linear time.
 
-use super::conditions::TABLE_OR_VIEW_NOT_FOUND;
-use crate::lake::Within;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use unskew_engine::error_of;
-use unskew_plan::relation::refuse_time_travel;
-use unskew_tables::lake::LakeTable;
-use unskew_tables::open_table;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use unskew_binder::{Bound, Context, Found};
+use unskew_engine::error_of;
 use unskew_functions::Expr;
+use unskew_plan::relation::refuse_time_travel;
 use unskew_plan::{Field, Position, Result, Semantics, UNSUPPORTED_FEATURE, fail};
 use unskew_tables::catalog::{self, Body, Opened, TableName, View};
+use unskew_tables::lake::LakeTable;
+use unskew_tables::open_table;
 use unskew_tables::{FileTable, Format, Manner, Source};
 
+use super::conditions::TABLE_OR_VIEW_NOT_FOUND;
 use super::conditions::{RECURSIVE_VIEW, VIEW_EXCEED_MAX_NESTED_DEPTH};
 use super::names::table_name;
 use super::state::{Address, TemporaryView, ViewRows};
 use super::views::{as_declared, semantics_of};
 use crate::binding::scan_files;
 use crate::columns::file_tables;
+use crate::lake::Within;
 use crate::session::Session;
 
 const MAX_VIEW_DEPTH: usize = 100;

@@ -1,6 +1,5 @@
 //! `INSERT INTO` and `INSERT OVERWRITE`.
 
-use crate::catalog::conditions::TABLE_OPERATION;
 use itertools::Itertools;
 use unskew_binder::Bound;
 use unskew_functions::Expr;
@@ -12,6 +11,7 @@ use unskew_tables::{Destination, Format, Manner, SaveMode};
 
 use super::columns::{DEFAULT, check_distinct, note, position_of, unresolved};
 use crate::catalog::Named;
+use crate::catalog::conditions::TABLE_OPERATION;
 use crate::catalog::conditions::{
     EXTRA_COLUMNS, INSERT_PARTITION_COLUMN_ARITY_MISMATCH, NOT_ENOUGH_DATA_COLUMNS, RDD_BASED, REFUSED,
     STATIC_PARTITION_COLUMN_IN_INSERT_COLUMN_LIST, TOO_MANY_DATA_COLUMNS,

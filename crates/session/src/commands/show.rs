@@ -1,6 +1,5 @@
 //! `SHOW`, with Spark's columns.
 
-use crate::catalog::conditions::CATALOG_NOT_FOUND;
 use itertools::Itertools;
 use unskew_binder::Bound;
 use unskew_engine::error_of;
@@ -9,6 +8,7 @@ use unskew_plan::{Result, fail};
 use unskew_tables::catalog::{Entry, TableName};
 
 use super::rows::{Row, flag, matching, result, row, text};
+use crate::catalog::conditions::CATALOG_NOT_FOUND;
 use crate::catalog::conditions::{PARTITION_SCHEMA_IS_EMPTY, SHOW_COLUMNS_WITH_CONFLICT_NAMESPACE};
 use crate::catalog::{Address, CATALOG, GLOBAL_DATABASE, TableKind, database_name};
 use crate::session::Session;

@@ -1,11 +1,11 @@
 //! `CREATE TABLE`, `DROP TABLE` and `TRUNCATE TABLE`.
 
 use std::sync::Arc;
-use unskew_plan::{PartitionField, Transform};
 
 use unskew_binder::Bound;
 use unskew_plan::command::{CreateTable, IfExists, Partition, TableLayout};
 use unskew_plan::{Field, Result, Type, UNSUPPORTED_FEATURE, fail};
+use unskew_plan::{PartitionField, Transform};
 use unskew_tables::catalog::{Body, Change, Entry, Properties, Table, TableName};
 use unskew_tables::{Format, Manner, Source};
 use unskew_values::arrow_schema;

@@ -1,9 +1,5 @@
 //! Where a table's log is found.
 
-use crate::catalog::folders::files_in;
-use crate::conditions::{PATH_ALREADY_EXISTS, blame, raised};
-use crate::journal::{SUCCESS, WriteId};
-use crate::listing::is_hidden;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -12,8 +8,12 @@ use super::iceberg::{self, Rest};
 use super::travel::Travel;
 use super::version::Version;
 use super::{Definition, delta};
+use crate::catalog::folders::files_in;
+use crate::conditions::{PATH_ALREADY_EXISTS, blame, raised};
 use crate::context::Context;
 use crate::format::Format;
+use crate::journal::{SUCCESS, WriteId};
+use crate::listing::is_hidden;
 use crate::listing::{LoggedTable, is_pattern};
 use crate::location::Location;
 

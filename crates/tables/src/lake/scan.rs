@@ -1,6 +1,5 @@
 //! Chooses a version's files by what its log says of them, and has our own scan read them.
 
-use crate::data_file::DataFile;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt64Array, new_empty_array};
@@ -16,6 +15,7 @@ use unskew_plan::FileFact;
 
 use super::LakeTable;
 use super::version::{Bounds, LakeFile};
+use crate::data_file::DataFile;
 use crate::file_facts;
 use crate::parquet::{Known, Pruner};
 use crate::provider::{Scannable, filter_on};

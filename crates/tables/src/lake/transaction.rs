@@ -93,7 +93,8 @@ impl Transaction {
         if let Some(codec) = codec.filter(|_| options.get("compression").is_none()) {
             options.set("compression", codec);
         }
-        let files = LoggedFiles::new(context, &version.root, &version.mapping, options)?;
+        let is_in_catalog = matches!(version.address, super::Address::Rest(..));
+        let files = LoggedFiles::new(context, &version.root, is_in_catalog, &version.mapping, options)?;
         let table = Arc::new(LakeTable { scans: Some(Mutex::default()), ..LakeTable::new(context, version)? });
         Ok(Self { base, table, definition, files, operation, reads: Vec::new(), receipt: Receipt::default() })
     }

@@ -3,8 +3,6 @@
 //! A file's `struct<ID:int,old:string>`, in a table with `struct<id:bigint,new:date>`: `ID` is widened, `old` is dropped,
 //! and `new` is NULL.
 
-use arrow::datatypes::Field;
-use parquet_variant_compute::{VariantArray, unshred_variant};
 use std::sync::Arc;
 
 use arrow::array::{
@@ -13,11 +11,13 @@ use arrow::array::{
 };
 use arrow::compute::{CastOptions, cast_with_options, nullif, or_kleene};
 use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::Field;
 use arrow::datatypes::{
     FieldRef, Fields, Float64Type, Int32Type, Int64Type, IntervalUnit, IntervalYearMonthType, TimeUnit,
     TimestampMicrosecondType,
 };
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use parquet_variant_compute::{VariantArray, unshred_variant};
 use unskew_values::{Zone, conform, variant};
 
 use super::calendar::{Rebase, may_move};

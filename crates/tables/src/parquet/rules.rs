@@ -1,10 +1,10 @@
 //! The settings and options that decide how a file's values are understood.
 
-use super::mapping::Mapping;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
 use super::calendar::Mode;
+use super::mapping::Mapping;
 use crate::conditions::raised;
 use crate::context::{Context, Manner};
 use crate::options::Options;

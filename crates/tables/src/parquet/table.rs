@@ -1,7 +1,5 @@
 //! The schema of a set of Parquet files, and which of their row groups a query must read.
 
-use super::mapping::Mapping;
-use super::shape::Found;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
@@ -17,11 +15,13 @@ use super::decoder::ParquetDecoder;
 use super::footer::{Fault, Footer, Footers, RowGroup, Summary};
 use super::input::{Input, Purpose, REQUESTS_AT_ONCE};
 use super::layout::{Layout, check_readable};
+use super::mapping::Mapping;
 use super::merge::Merged;
 use super::panics::caught;
 use super::projection::Projection;
 use super::pruning::Pruner;
 use super::rules::{OTHER_FORMATS_OPTIONS, Rules, is_on};
+use super::shape::Found;
 use crate::conditions::{CANNOT_MERGE_SCHEMAS, UNABLE_TO_INFER_SCHEMA, blame, refuse, within};
 use crate::context::{Context, Manner};
 use crate::data_file::DataFile;

@@ -1,6 +1,5 @@
 //! Writes Parquet that Spark reads with the same types and values.
 
-use super::mapping::Mapping;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -20,6 +19,7 @@ use super::calendar::{LEGACY_DATES_KEY, Mode, Rebase, ZONE_KEY};
 use super::conversion::Conversion;
 use super::layout::{SPARK_SCHEMA_KEY, SPARK_VERSION_KEY, plain_type};
 use super::legacy_format;
+use super::mapping::Mapping;
 use super::rules::{OTHER_FORMATS_OPTIONS, is_on, rebase_mode};
 use super::shape::{Leaf, Shape};
 use crate::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, raised, refuse};

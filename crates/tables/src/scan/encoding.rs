@@ -1,7 +1,5 @@
 //! The scan's nodes as bytes, for a cluster.
 
-use super::{Amendments, Part};
-use roaring::RoaringTreemap;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
@@ -13,6 +11,7 @@ use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use datafusion_proto::protobuf;
 use prost::Message;
+use roaring::RoaringTreemap;
 
 use super::chunks::{CutExec, ParseExec};
 use super::exec::ScanExec;
@@ -20,6 +19,7 @@ use super::keys::KeySet;
 use super::reader::Reader;
 use super::sieve::KeyFilter;
 use super::split::Split;
+use super::{Amendments, Part};
 
 #[derive(Message)]
 struct EncodedScan {

@@ -1,11 +1,11 @@
 //! Rows with their numbers in a scan, by which a task says where it has stopped. Rows that are skipped have numbers too.
 
-use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter_record_batch;
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
+use arrow::buffer::BooleanBuffer;
 use arrow::buffer::ScalarBuffer;
+use arrow::compute::filter_record_batch;
 use datafusion::common::Result;
 use futures::stream::BoxStream;
 

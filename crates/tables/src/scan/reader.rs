@@ -1,12 +1,10 @@
 //! Turns splits into the rows that a query asked for.
 
-use crate::blocks::BlockDecoder;
-use arrow::array::Int64Array;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use unskew_plan::FileFact;
 
+use arrow::array::Int64Array;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err, internal_err};
@@ -15,10 +13,12 @@ use datafusion::physical_expr::PhysicalExprRef;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
+use unskew_plan::FileFact;
 
 use super::numbered::{NumberedBatches, NumberedRows};
 use super::sieve::{KeyFilter, Sieve, pick};
 use super::split::{Part, Split};
+use crate::blocks::BlockDecoder;
 use crate::conditions::within;
 use crate::parquet::ParquetDecoder;
 use crate::stores::Stores;

@@ -1,7 +1,5 @@
 //! The parts of a table that tasks read.
 
-use super::amendments::Amendments;
-use crate::blocks::Block;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +7,8 @@ use datafusion::common::ScalarValue;
 use serde::{Deserialize, Serialize};
 use unskew_core::rules::{Size, scan};
 
+use super::amendments::Amendments;
+use crate::blocks::Block;
 use crate::data_file::DataFile;
 use crate::parquet::RowGroup;
 use crate::text::{Codec, Layout};

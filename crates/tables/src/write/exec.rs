@@ -1,14 +1,11 @@
 //! A task's part of a write: it stages its rows as files, and yields a description of each.
 
-use super::summary::Summary;
-use crate::parquet::Mapping;
-use crate::scalar::Scalar;
-use datafusion::common::ScalarValue;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::compute::partition;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::ScalarValue;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -22,12 +19,15 @@ use unskew_values::cast::cast;
 
 use super::format::FileFormat;
 use super::staged::{FileWriter, StagedFile};
+use super::summary::Summary;
 use crate::conditions::raised;
 use crate::journal::WriteId;
 use crate::location::{Location, about};
 use crate::operator::single_partition;
 use crate::operator_basics;
+use crate::parquet::Mapping;
 use crate::partitions::folder_name;
+use crate::scalar::Scalar;
 use crate::stores::Stores;
 use crate::types::{in_zone, noted_column};
 
@@ -38,7 +38,8 @@ const FINISHING_AT_ONCE: usize = 4;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Instructions {
     pub(super) folder: Location,
-    pub(super) staging: Location,
+    /// Only a store can do without.
+    pub(super) staging: Option<Location>,
     pub(super) write: WriteId,
     /// The output's columns, whose names may differ from the input's.
     pub(super) columns: Vec<unskew_plan::Field>,
@@ -240,7 +241,7 @@ impl TaskWriter {
         let number = self.finished.len() + self.finishing.len();
         let name = write.file_name(self.task, &format!("{}-c{number:06}.{}", self.attempt, format.extension()));
         let file = folder.join(&format!("{}{name}", partition.path));
-        let mut writer = FileWriter::create(&self.stores, staging, file, format.encoder(&self.stored)?)?;
+        let mut writer = FileWriter::create(&self.stores, staging.as_ref(), file, format.encoder(&self.stored)?)?;
         writer.summary =
             self.instructions.mapping.as_ref().map(|_| Summary::new(&self.stored, partition.values.clone()));
         Ok(OpenFile { partition: partition.clone(), rows: 0, writer })

@@ -1,6 +1,5 @@
 //! A write to a folder: tasks stage its files, and the driver commits them.
 
-use super::exec::Writers;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -14,6 +13,7 @@ use unskew_values::fields_of;
 
 use super::commit::Commit;
 use super::destination::{Destination, Receipt, SaveMode};
+use super::exec::Writers;
 use super::exec::{Instructions, WriteExec};
 use super::existing::{PLACEHOLDER, Target, exists};
 use super::format::FileFormat;
@@ -78,7 +78,7 @@ impl FolderWrite {
             stored: (0..columns.len()).filter(|column| !partition_by.contains(column)).collect(),
             mapping: None,
             folder,
-            staging: staging.folder.clone(),
+            staging: Some(staging.folder.clone()),
             write,
             columns,
             zone: context.zone.clone(),
@@ -144,7 +144,7 @@ impl FolderWrite {
         let Some(schema) = &self.placeholder else { return Ok(None) };
         let Instructions { folder, staging, write, format, .. } = &*self.instructions;
         let file = folder.join(&write.file_name(0, &format!("{PLACEHOLDER}.{}", format.extension())));
-        Ok(Some(FileWriter::create(&self.stores, staging, file, format.encoder(schema)?)?.finish().await?))
+        Ok(Some(FileWriter::create(&self.stores, staging.as_ref(), file, format.encoder(schema)?)?.finish().await?))
     }
 }
 

@@ -1,10 +1,10 @@
 //! The format of the files that a write makes.
 
-use crate::blocks::{AvroFormat, OrcFormat};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::blocks::{AvroFormat, OrcFormat};
 use crate::context::Context;
 use crate::encoder::Encoder;
 use crate::format::Format;

@@ -27,7 +27,6 @@ pub struct LoggedFiles {
     stores: Arc<Stores>,
     root: Location,
     write: WriteId,
-    staging_folder: Location,
     staging: Option<Staging>,
     format: ParquetFormat,
     mapping: Mapping,
@@ -41,19 +40,26 @@ pub struct NewFile {
 }
 
 impl LoggedFiles {
-    pub fn new(context: &Context, root: &Location, mapping: &Mapping, options: Options) -> Result<Self> {
+    /// A catalog's bucket may refuse all files but Iceberg's own, so uploads to one are not noted.
+    pub fn new(
+        context: &Context,
+        root: &Location,
+        is_in_catalog: bool,
+        mapping: &Mapping,
+        options: Options,
+    ) -> Result<Self> {
         let mut destination = Destination { options, ..Destination::default() };
         let file_rows = destination.take_file_rows(context)?;
         let format = ParquetFormat::new(context, &mut destination.options)?.mapped(mapping.clone());
         destination.options.finish()?;
         let write = WriteId::random();
-        let staging = Staging::new(&context.stores, root, &write)?;
+        let is_staged = root.local().is_some() || !is_in_catalog;
+        let staging = is_staged.then(|| Staging::new(&context.stores, root, &write)).transpose()?;
         Ok(Self {
             stores: Arc::clone(&context.stores),
             root: root.clone(),
             write,
-            staging_folder: staging.folder.clone(),
-            staging: Some(staging),
+            staging,
             format,
             mapping: mapping.clone(),
             file_rows,
@@ -70,7 +76,7 @@ impl LoggedFiles {
     ) -> Writers {
         let instructions = Instructions {
             folder,
-            staging: self.staging_folder.clone(),
+            staging: self.staging.as_ref().map(|staging| staging.folder.clone()),
             write: self.write.clone(),
             columns,
             zone: "UTC".to_owned(),

@@ -1,16 +1,16 @@
 //! One file of a folder, from its first row until a commit publishes it.
 
-use super::summary::Summary;
-use bytes::Bytes;
 use std::fs::{self, File};
 use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use bytes::Bytes;
 use datafusion::common::Result;
 use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
 
+use super::summary::Summary;
 use super::upload::{Ticket, Upload};
 use crate::background::blocking;
 use crate::encoder::Encoder;
@@ -23,7 +23,7 @@ pub struct StagedFile {
     /// Where it is to appear.
     pub file: Location,
     /// On disk, the file itself. In an object store, the note of its upload.
-    pub staged: Location,
+    pub staged: Option<Location>,
     upload: Option<Ticket>,
     pub summary: Option<Summary>,
 }
@@ -36,7 +36,7 @@ impl StagedFile {
             // A request whose answer was lost has still happened, and then refuses its own repetition.
             return self.file.store(stores)?.head(&self.file.path()?).await.map(drop).or(Err(error));
         }
-        let (Some(from), Some(to)) = (self.staged.local(), self.file.local()) else {
+        let (Some(from), Some(to)) = (self.staged.as_ref().and_then(Location::local), self.file.local()) else {
             return Err(about(&self.file, "the file was not uploaded"));
         };
         let rename = move || {
@@ -68,7 +68,7 @@ impl Sink {
 
 pub struct FileWriter {
     file: Location,
-    staged: Location,
+    staged: Option<Location>,
     encoder: Box<dyn Encoder>,
     sink: Sink,
     /// Is kept up to date, if there is one.
@@ -76,12 +76,17 @@ pub struct FileWriter {
 }
 
 impl FileWriter {
-    pub fn create(stores: &Arc<Stores>, staging: &Location, file: Location, encoder: Box<dyn Encoder>) -> Result<Self> {
+    pub fn create(
+        stores: &Arc<Stores>,
+        staging: Option<&Location>,
+        file: Location,
+        encoder: Box<dyn Encoder>,
+    ) -> Result<Self> {
         // The name is hidden and has no extension, so that no engine's glob takes it for data.
-        let staged = staging.join(&format!("_{}", uuid::Uuid::new_v4().simple()));
-        let sink = match staged.local() {
+        let staged = staging.map(|folder| folder.join(&format!("_{}", uuid::Uuid::new_v4().simple())));
+        let sink = match staged.as_ref().and_then(Location::local) {
             Some(path) => Sink::Disk(File::create_new(path).map_err(|error| about(&file, error))?),
-            None => Sink::Store(Box::new(Upload::new(Arc::clone(stores), file.clone(), Some(staged.clone())))),
+            None => Sink::Store(Box::new(Upload::new(Arc::clone(stores), file.clone(), staged.clone()))),
         };
         Ok(Self { file, staged, encoder, sink, summary: None })
     }

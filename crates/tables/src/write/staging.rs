@@ -68,7 +68,7 @@ impl Staging {
             return Ok(());
         }
         let notes = list_all(&self.stores, &self.folder).await?;
-        let completed = published.iter().map(|file| &file.staged).collect();
+        let completed = published.iter().filter_map(|file| file.staged.as_ref()).collect();
         discard(&self.stores, &self.table, notes, &completed).await?;
         self.keeper = Keeper::Cleared;
         Ok(())

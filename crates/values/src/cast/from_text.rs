@@ -1,10 +1,10 @@
 //! Casts of strings.
 
-use arrow::datatypes::Time64MicrosecondType;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, PrimitiveArray, StringViewArray};
+use arrow::datatypes::Time64MicrosecondType;
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, TimestampMicrosecondType,

@@ -1,10 +1,10 @@
 //! Values as text, for a cast and for `show()`.
 
-use arrow::datatypes::Time64MicrosecondType;
 use std::fmt::{Display, Write};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder};
+use arrow::datatypes::Time64MicrosecondType;
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, IntervalMonthDayNanoType, TimestampMicrosecondType,
