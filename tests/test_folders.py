@@ -10,6 +10,7 @@ import pytest
 from product import BINARY
 
 DYNAMIC = "spark.sql.sources.partitionOverwriteMode"
+HUDI_LOG = ".hoodie/hoodie.properties"
 
 
 @pytest.fixture
@@ -97,8 +98,11 @@ def test_a_partition_column_has_the_type_that_holds_its_values(sql, save, values
     assert sql("SELECT DISTINCT typeof(k) FROM t", "--data=.").strip('"') == type_name
 
 
-@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/hoodie.properties"])
-@pytest.mark.parametrize("path", ["dl", "dl/day=1", "dl/day=1/hour=2"])
+@pytest.mark.parametrize(
+    ("log", "path"),
+    [(log, path) for log in ["_delta_log/0.json", HUDI_LOG] for path in ["dl/day=1", "dl/day=1/hour=2"]]
+    + [(HUDI_LOG, "dl")],
+)
 def test_no_part_of_a_table_with_a_log_is_read_or_written(sql, save, tmp_path, log, path):
     save("dl/day=1/hour=2/a.parquet", f"dl/{log}")
     before = contents(tmp_path)

@@ -63,7 +63,9 @@ def writer(*ids):
 writer(1, 2, 3, 4).partitionBy("part").save("events")
 writer(5).mode("ignore").save("events")
 writer(7).mode("overwrite").option("replaceWhere", "part = 1").save("events")
-writer(8).mode("append").save("events")
+writer(8, 9).mode("append").save("events")
+spark.read.format("delta").load("events").createOrReplaceTempView("events")
+spark.sql("DELETE FROM events WHERE id = 9")
 for reader in [spark.read, spark.read.option("versionAsOf", 0)]:
     print(sorted(row.id for row in reader.format("delta").load("events").collect()))
 try:
@@ -72,4 +74,4 @@ except PySparkException as error:
     print("Delta" in str(error))
 """)
     assert shown == "[2, 4, 7, 8]\n[1, 2, 3, 4]\nTrue"
-    assert deltalake.DeltaTable(server.folder / "events").version() == 2
+    assert deltalake.DeltaTable(server.folder / "events").version() == 3

@@ -15,6 +15,7 @@ MERGE = """MERGE INTO @t t USING range(3, 6) s ON t.id = s.id
            WHEN NOT MATCHED THEN INSERT (id, part, n) VALUES (s.id, s.id % 2, 0)"""
 BEFORE = [(0, 0, 0), (1, 1, 0), (2, 0, 0), (3, 1, 0)]
 MERGED = [(0, 0, 0), (1, 1, 0), (2, 0, 0), (3, 1, 1), (4, 0, 0), (5, 1, 0)]
+TURN = threading.Lock()
 
 
 def outcomes(processes):
@@ -25,6 +26,12 @@ def is_commit(request):
     if request.method == "POST":
         return b'"requirements"' in request.body
     return request.method == "PUT" and request.path.endswith(".json") and "if-none-match" in request.headers
+
+
+def one_at_a_time(request):
+    """SeaweedFS 4.18 accepts several commits on one snapshot if they come at the same moment."""
+    with TURN:
+        return request.forward()
 
 
 def overtaken(lake, slow, quick):
@@ -44,6 +51,8 @@ def overtaken(lake, slow, quick):
 @pytest.mark.parametrize("lake", ["delta", "iceberg", "delta in s3", "iceberg in s3", "catalog"], indirect=True)
 def test_no_update_is_lost_among_writers_at_once(lake):
     lake.create(COUNTERS)
+    if hasattr(lake, "catalog_proxy"):
+        lake.catalog_proxy.hook = one_at_a_time
     updates = [lake.start("UPDATE @t SET n = n + 1 WHERE part = 0") for _ in range(4)]
     appends = [lake.start(f"INSERT INTO @t VALUES ({id}, 2, 0)") for id in range(4, 8)]
     assert outcomes(appends) == [("", 0)] * 4

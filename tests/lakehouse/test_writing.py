@@ -177,8 +177,17 @@ def test_a_table_of_the_warehouse_follows_its_log(request, format):
     assert lake.run("DROP TABLE people; SHOW TABLES") == []
 
 
-def test_output_commits_to_a_table_that_exists(lake):
-    lake.create("PARTITIONED BY (part) AS SELECT id, id % 2 AS part FROM range(4)")
+def test_a_view_is_changed_only_if_it_is_the_whole_table(lake):
+    lake.create(PEOPLE)
+    for query in ["* FROM @t WHERE n > 10", "id, name FROM @t", "n AS id, name, id AS n FROM @t", "* FROM @t LIMIT 1"]:
+        assert "v is neither" in lake.refusal(f"CREATE TEMP VIEW v AS SELECT {query}; DELETE FROM v")
+    lake.run("CREATE TEMP VIEW v AS SELECT * FROM @t; DELETE FROM v WHERE v.id > 1")
+    assert lake.rows() == [(1, "ann", 10)]
+
+
+def test_output_makes_a_table_and_commits_to_it(lake):
+    output = f"--output={lake.path}?format={lake.name.partition('.')[0]}"
+    lake.run("SELECT id, id % 2 AS part FROM range(4)", output, "--partition-by=part")
     rows, output = "SELECT 9 AS id, 1 AS part", f"--output={lake.path}"
     assert "exists already" in lake.refusal(rows, output)
     for mode, ids in [("append", [0, 1, 2, 3, 9]), ("overwrite-partitions", [0, 2, 9]), ("overwrite", [9])]:

@@ -21,6 +21,33 @@ pub fn file_tables(rows: &Bound) -> Vec<Arc<FileTable>> {
     rows.tables().into_iter().filter_map(FileTable::of_provider).collect()
 }
 
+/// The table whose rows and columns these are, if nothing has been done to them.
+pub fn whole_table(rows: &Bound, state: &SessionState) -> Result<Option<Arc<FileTable>>> {
+    let plans = optimized(rows, state)?;
+    let tables = file_tables(rows);
+    let ([plan], [table]) = (&plans[..], &tables[..]) else { return Ok(None) };
+    let mut plan = plan;
+    let is_whole = loop {
+        plan = match plan {
+            LogicalPlan::SubqueryAlias(alias) => &alias.input,
+            LogicalPlan::Projection(projection) => {
+                let kept = projection.input.schema().columns().into_iter().map(datafusion::logical_expr::Expr::Column);
+                if !projection.expr.iter().map(|value| value.clone().unalias()).eq(kept) {
+                    break false;
+                }
+                &projection.input
+            }
+            LogicalPlan::TableScan(scan) => {
+                let names = scan.projected_schema.fields().iter().map(|field| field.name().clone());
+                let has_names = names.eq(rows.fields().into_iter().map(|field| field.name));
+                break has_names && scan.filters.is_empty() && scan.fetch.is_none();
+            }
+            _ => break false,
+        };
+    };
+    Ok(is_whole.then(|| Arc::clone(table)))
+}
+
 /// The scans that are left after optimizing, with the columns and filters that reach them.
 pub fn scans(rows: &Bound, state: &SessionState) -> Result<Vec<TableScan>> {
     scans_in(&optimized(rows, state)?)

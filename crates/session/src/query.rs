@@ -138,11 +138,15 @@ impl Query {
     /// Runs the query into a file, whose extension gives the format, a table with a log, or else a folder of Parquet files.
     /// The output appears only once the query has succeeded.
     pub async fn write(&self, path: &str, mode: SaveMode, partition_by: &[String]) -> Result<()> {
-        let mut destination =
-            Destination { path: path.to_owned(), mode, partition_by: partition_by.to_vec(), ..Destination::default() };
+        let partition_by = partition_by.to_vec();
+        self.write_as_typed(Destination { path: path.to_owned(), mode, partition_by, ..Destination::default() }).await
+    }
+
+    /// For a path that a person has typed.
+    pub async fn write_as_typed(&self, mut destination: Destination) -> Result<()> {
         // Only a table with a log takes `?format=delta&mergeSchema=true`. In any other name, a `?` is itself.
-        if let Ok(Source { paths, format, options, .. }) = Source::parse(path)
-            && paths.concat() != path
+        if let Ok(Source { paths, format, options, .. }) = Source::parse(&destination.path)
+            && paths.concat() != destination.path
             && self.session.lake_at(&paths.concat(), format).await?.is_some()
         {
             destination = Destination { path: paths.concat(), format, options, ..destination };

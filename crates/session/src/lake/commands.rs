@@ -55,6 +55,7 @@ impl Session {
     async fn needed_target(&self, name: &[String], need: &str) -> Result<Target> {
         match self.lake_target(name).await? {
             Some(target) => Ok(target),
+            None if let Some(target) = self.viewed_target(name).await? => Ok(target),
             None => fail!(
                 TABLE_OPERATION,
                 "{need} a Delta or an Iceberg table, and {} is neither",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use unskew_engine::error_of;
-use unskew_plan::{Result, fail};
+use unskew_plan::{RelationKind, Result, fail};
 use unskew_tables::catalog::{Body, Entry, Table, TableName};
 use unskew_tables::lake::{self, Definition, LakeTable};
 use unskew_tables::{Format, Manner, Source};
@@ -47,6 +47,22 @@ impl Session {
         match self.find_lake(&address).await? {
             Some(table) => Ok(Some(Target { table, qualifier })),
             None => fail!(TABLE_OR_VIEW_NOT_FOUND, "there is no {:?} table {address}", address.format()),
+        }
+    }
+
+    /// The table behind a temporary view that only gives it a name, as one of `spark.read` does.
+    pub(super) async fn viewed_target(&self, name: &[String]) -> Result<Option<Target>> {
+        if !matches!(self.find_entry(name).await?, Some(Named::Temporary(..))) {
+            return Ok(None);
+        }
+        let view = RelationKind::Table { name: name.to_vec(), options: Vec::new(), as_of: None };
+        let rows = self.bind_owned(view.into()).await?;
+        let table = crate::columns::whole_table(&rows, &self.state())?.and_then(|files| files.lake());
+        match table.filter(|table| !table.is_pinned() && table.definition().columns.len() == rows.fields().len()) {
+            Some(table) => {
+                Ok(Some(Target { table: table.refreshed().await.map_err(error_of)?, qualifier: name.to_vec() }))
+            }
+            None => Ok(None),
         }
     }
 

@@ -72,6 +72,8 @@ impl Parser<'_> {
         let is_keyword = !self.ahead(1).text.is_empty() && !self.ahead(1).is(".");
         let describe = if is_keyword && self.eat("FUNCTION") {
             return Err(self.unsupported("DESCRIBE FUNCTION"));
+        } else if is_keyword && self.eat("DETAIL") {
+            return Err(self.unsupported("DESCRIBE DETAIL"));
         } else if is_keyword && self.eat("HISTORY") {
             Describe::History { name: self.name_or_path()?, limit: self.after("LIMIT", Self::integer)? }
         } else if self.keyword_before_name(&DATABASE).is_some() {

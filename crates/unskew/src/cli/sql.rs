@@ -6,7 +6,7 @@ use unskew::{Error, SaveMode, Session};
 use unskew_diagnose::history::Run;
 use unskew_diagnose::report::Page;
 use unskew_session::Statement;
-use unskew_tables::{Destination, Manner, Receipt};
+use unskew_tables::{Destination, Receipt};
 
 use crate::args::{Mode, Sql};
 use crate::failure::Failure;
@@ -63,7 +63,7 @@ async fn run_statements(session: &mut Session, options: &Sql, script: &str, rece
         })?;
         privacy::watch(session);
         match (&query, options.output.as_ref().filter(|_| is_last)) {
-            (Some(query), Some(path)) => query.write_to(destination(path, options, receipt), Manner::Detect).await?,
+            (Some(query), Some(path)) => query.write_as_typed(destination(path, options, receipt)).await?,
             (Some(query), None) => print::rows(query, options.format, &session.engine().semantics()?).await?,
             (None, _) => {}
         }

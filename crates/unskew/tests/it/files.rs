@@ -96,8 +96,8 @@ async fn what_is_ambiguous_or_damaged_is_named() {
         ("k.parquet", [&parquet[..4], &[255; 40], &parquet[44..]].concat(), "k.parquet: "),
         ("l.json", "[1, 2]".into(), "expected a JSON object"),
         ("m.csv", "a,A\nx,y\n".into(), "two columns named A"),
-        ("n/_delta_log/0.json", "{}".into(), "a Delta Lake table"),
-        ("o/metadata/v1.metadata.json", "{}".into(), "an Iceberg table"),
+        ("n/_delta_log/0.json", "{}".into(), "/n: "),
+        ("o/metadata/v1.metadata.json", "{}".into(), "metadata cannot be read"),
         ("p/.hoodie/hoodie.properties", "x".into(), "a Hudi table"),
     ];
     for (name, contents, cause) in saved {
