@@ -329,3 +329,9 @@ def test_tasks_obey_the_sessions_settings(tmp_path, backend):
     [file] = (tmp_path / "out").glob("*.zstd.parquet")
     assert pq.read_metadata(file).row_group(0).column(0).compression == "ZSTD"
     assert run(file, "SELECT * FROM t", *backend) == ["N,d,x,k", "0,0001-01-01,NaN,a"]
+
+
+def test_a_column_of_distinct_values_is_written_without_a_dictionary(tmp_path):
+    unskew("sql", "SELECT id, id % 100 AS rest FROM range(5000)", f"--output={tmp_path}/a.parquet")
+    group = pq.read_metadata(tmp_path / "a.parquet").row_group(0)
+    assert [group.column(at).has_dictionary_page for at in range(2)] == [False, True]

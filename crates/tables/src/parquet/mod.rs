@@ -8,6 +8,7 @@ mod bounds;
 mod calendar;
 mod conversion;
 mod decoder;
+mod dictionaries;
 mod flat;
 mod footer;
 mod input;

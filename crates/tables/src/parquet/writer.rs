@@ -17,6 +17,7 @@ use unskew_values::{fields_of, json_schema};
 
 use super::calendar::{LEGACY_DATES_KEY, Mode, Rebase, ZONE_KEY};
 use super::conversion::Conversion;
+use super::dictionaries::varied_columns;
 use super::layout::{SPARK_SCHEMA_KEY, SPARK_VERSION_KEY, plain_type};
 use super::legacy_format;
 use super::mapping::Mapping;
@@ -173,12 +174,15 @@ impl ParquetFormat {
             stored.push(Field::new(field.name(), data_type, true));
         }
         let schema = Arc::new(Schema::new(stored));
-        let writer = ArrowWriter::try_new_with_options(
-            Vec::new(),
-            Arc::clone(&schema),
-            self.options(&Schema::new(plain), &declared)?,
-        )?;
-        Ok(Box::new(ParquetEncoder { writer, schema, conversions, row_group_bytes: self.row_group_bytes }))
+        let blank = Blank { format: self.clone(), schema: Arc::clone(&schema), plain: Schema::new(plain), declared };
+        let writer = blank.writer(&[])?;
+        Ok(Box::new(ParquetEncoder {
+            writer,
+            blank: Some(blank),
+            schema,
+            conversions,
+            row_group_bytes: self.row_group_bytes,
+        }))
     }
 
     /// The mode for instants, and the setting that gave it.
@@ -212,7 +216,12 @@ impl ParquetFormat {
         Leaf { stored: data_type.clone(), shown, rebase, clock_zone: None }
     }
 
-    fn options(&self, schema: &Schema, declared: &[unskew_plan::Field]) -> Result<ArrowWriterOptions> {
+    fn options(
+        &self,
+        schema: &Schema,
+        declared: &[unskew_plan::Field],
+        varied: &[usize],
+    ) -> Result<ArrowWriterOptions> {
         // Without a version, Spark would take the calendar from the reader's settings.
         let mut notes = vec![(SPARK_VERSION_KEY, SPARK_VERSION.to_owned())];
         if self.mapping.is_none() {
@@ -222,7 +231,11 @@ impl ParquetFormat {
             notes.extend([(LEGACY_DATES_KEY, String::new()), (ZONE_KEY, self.zone.clone())]);
         }
         let notes = notes.into_iter().map(|(key, value)| KeyValue::new(key.to_owned(), value)).collect();
-        let properties = WriterProperties::builder().set_compression(self.codec.compression()?);
+        let mut properties = WriterProperties::builder().set_compression(self.codec.compression()?);
+        for column in varied {
+            properties =
+                properties.set_column_dictionary_enabled(vec![schema.field(*column).name().clone()].into(), false);
+        }
         let mut properties = properties.set_key_value_metadata(Some(notes)).build();
         if self.mapping.is_none() {
             add_encoded_arrow_schema_to_metadata(schema, &mut properties);
@@ -261,8 +274,26 @@ fn without_views(data_type: &DataType) -> DataType {
     })
 }
 
+/// What a file is made from.
+struct Blank {
+    format: ParquetFormat,
+    schema: SchemaRef,
+    plain: Schema,
+    declared: Vec<unskew_plan::Field>,
+}
+
+impl Blank {
+    /// The `varied` columns get no dictionary.
+    fn writer(&self, varied: &[usize]) -> Result<ArrowWriter<Vec<u8>>> {
+        let options = self.format.options(&self.plain, &self.declared, varied)?;
+        Ok(ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&self.schema), options)?)
+    }
+}
+
 struct ParquetEncoder {
     writer: ArrowWriter<Vec<u8>>,
+    /// Until the first rows.
+    blank: Option<Blank>,
     schema: SchemaRef,
     conversions: Vec<Conversion>,
     row_group_bytes: usize,
@@ -270,6 +301,11 @@ struct ParquetEncoder {
 
 impl Encoder for ParquetEncoder {
     fn encode(&mut self, rows: &RecordBatch) -> Result<Vec<u8>> {
+        if let Some(blank) = self.blank.take()
+            && let varied @ [_, ..] = &varied_columns(rows)[..]
+        {
+            self.writer = blank.writer(varied)?;
+        }
         let convert = |((column, conversion), field): ((&ArrayRef, &Conversion), &FieldRef)| {
             conversion.apply(column).map_err(|error| about(format!("column {}", field.name()), error.message()))
         };
