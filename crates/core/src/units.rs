@@ -35,6 +35,14 @@ pub fn count(number: u64) -> String {
     }
 }
 
+/// `1 task`, or `1,200 tasks`.
+pub fn counted(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{} {noun}s", count(number)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -65,5 +73,6 @@ mod tests {
     fn figures_are_written_for_people() {
         assert_eq!([bytes(0), bytes(1536), bytes(5 << 30)], ["0 B", "1.5 KiB", "5.0 GiB"]);
         assert_eq!([count(999), count(5_000_010)], ["999", "5,000,010"]);
+        assert_eq!([counted(1, "row"), counted(1200, "row")], ["1 row", "1,200 rows"]);
     }
 }

@@ -169,7 +169,7 @@ pub fn may_broadcast(
     let limit = if tuning.shares_large_sides { limit.max(shared_bytes) } else { limit };
     if size.bytes > limit {
         return Err(format!(
-            "{} is above the limit of {}",
+            "its {} are above the limit of {}",
             crate::units::bytes(size.bytes),
             crate::units::bytes(limit)
         ));

@@ -11,6 +11,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use unskew_core::profile::Decision;
+use unskew_core::units::counted;
 use unskew_tables::ScanExec;
 
 use super::columns::bare_column;
@@ -30,7 +31,8 @@ impl Driver {
             .zip(last.schema().fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>());
         let row: Plan = Arc::new(ProjectionExec::try_new(named, nothing)?);
         let source = Outline::new(label(&(Arc::new(scan.clone()) as Plan)), Vec::new());
-        let reason = format!("the footers of {} row group(s) give the answer, so no row is read", scan.splits().len());
+        let reason =
+            format!("the footers of {} give the answer, so no row is read", counted(scan.splits().len(), "row group"));
         let fragment =
             Fragment::new(last.schema(), vec![vec![row]], 0, Outline::new("Aggregate from footers", vec![source]));
         Ok(Some(fragment.step("aggregate").decided([Decision::new("answer_from_footers", true, reason)])))

@@ -15,7 +15,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::fair_share;
-use unskew_core::units;
+use unskew_core::units::counted;
 
 use super::{Driver, Fragment};
 use crate::Plan;
@@ -46,7 +46,11 @@ impl Driver {
         let tasks =
             self.even_loads(shuffle, &loads).into_iter().map(|rows| vec![shuffle.read_rows(0..1, rows)]).collect_vec();
         let elements: u64 = loads.iter().map(|load| load.elements).sum();
-        let reason = format!("{} elements are emitted by {} task(s)", units::count(elements), tasks.len());
+        let reason = format!(
+            "the rows expand to {}, which are spread over {}",
+            counted(elements, "element"),
+            counted(tasks.len(), "task")
+        );
         let decision = Decision::new("split_generator", tasks.len() > 1, reason);
         let size = shuffle.sizes[0];
         // A join takes this for the size of its side, so it counts the repeats.

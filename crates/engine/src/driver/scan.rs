@@ -11,7 +11,7 @@ use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::{PIECES_PER_SLOT, Size, fair_share, scan};
 use unskew_core::settings::Tuning;
-use unskew_core::units;
+use unskew_core::units::counted;
 use unskew_tables::{CutExec, Narrowing, ParseExec, ScanExec, Split};
 
 use super::{Driver, Fragment};
@@ -56,7 +56,10 @@ pub(super) fn packed(scan: &ScanExec, tuning: &Tuning) -> Vec<Vec<Plan>> {
 pub(super) fn cutting(scan: &ScanExec, tuning: &Tuning) -> Option<Decision> {
     let cut = scan::ranges(&outlines(scan.splits()), tuning).into_iter().filter(|count| *count > 1).collect_vec();
     let ranges: u64 = cut.iter().sum();
-    let reason = format!("{} row group(s) would hold up a slot, and are read as {ranges} ranges of rows", cut.len());
+    let reason = format!(
+        "{} held too many rows for one task, so the rows were read in {ranges} ranges",
+        counted(cut.len(), "row group")
+    );
     (ranges > 0).then(|| Decision::new("split_scan", true, reason))
 }
 
@@ -73,9 +76,9 @@ fn pack_around(scan: &ScanExec, positions: &[usize], tuning: &Tuning) -> Vec<Pla
 
 fn narrowing(Narrowing { column, keys, skipped_splits, .. }: &Narrowing) -> Decision {
     let reason = format!(
-        "a finished side of a join has about {} value(s) for {column}, so the scan tests its rows for them, and skips {} split(s)",
-        units::count(*keys),
-        units::count(*skipped_splits as u64)
+        "a finished side of a join has about {} for {column}, so the scan tests its rows for them, and skips {}",
+        counted(*keys, "value"),
+        counted(*skipped_splits, "split")
     );
     Decision::new("filter_by_keys", true, reason)
 }
@@ -131,7 +134,11 @@ impl Driver {
             let outputs = &cut.shuffle.outputs[cut.outputs_of(cutter..cutter + 1)];
             let chunks: u64 = outputs.iter().map(|output| output.report.measured.output_rows).sum();
             let ranges = fair_share::even_ranges(chunks, (all_tasks * chunks).div_ceil(all_chunks));
-            let reason = format!("{} is parsed by {} task(s)", scan.splits()[position].file.location, ranges.len());
+            let reason = format!(
+                "the file {} is large, so it is parsed by {}",
+                scan.splits()[position].file.location,
+                counted(ranges.len(), "task")
+            );
             parsers.decisions.push(Decision::new("spread_scan", true, reason));
             for range in ranges {
                 let chunks = cut.shuffle.read_rows(0..1, first_chunk + range.start..first_chunk + range.end);

@@ -6,7 +6,7 @@ use datafusion::common::Result;
 use unskew_core::profile::Decision;
 use unskew_core::rules::time_slice::Pace;
 use unskew_core::settings::{TimeSlices, Tuning};
-use unskew_core::units;
+use unskew_core::units::{self, counted};
 
 use super::pipeline::{Assignment, Place};
 use super::remainder::Remainder;
@@ -83,14 +83,14 @@ impl Slices {
         let rows = units::count(rest.rows());
         let cause = match slice {
             Slice::Milliseconds(slice_ms) => format!(
-                "took {duration_ms:.0} ms of a slice of {slice_ms:.0}, and would have taken {} more for {rows} rows",
+                "took {duration_ms:.0} ms of its {slice_ms:.0} ms, and would have needed {} ms more for the {rows} rows left",
                 units::count(rest.ms() as u64)
             ),
             _ => format!("was stopped by the seed, before {rows} rows"),
         };
         let tasks = rest.cut(count)?;
         let fate = if stop.held.is_some() { "are stored, and run" } else { "run" };
-        let reason = format!("task {place} {cause}; they {fate} as {} task(s)", tasks.len());
+        let reason = format!("task {place} {cause}; those rows {fate} as {}", counted(tasks.len(), "task"));
         Ok(Some(Cut { tasks, decision: Decision::new("time_slice", true, reason) }))
     }
 

@@ -81,7 +81,7 @@ impl Driver {
         let tasks = fair_share::pack(work, share.min(work_in(size, self.tuning.advisory_bytes)));
         let tasks = tasks.into_iter().map(|task| pieces[task].to_vec()).collect();
         let decision =
-            Decision::new("split_sort", true, format!("sorted in {ranges} ranges, cut at sampled quantiles"));
+            Decision::new("split_sort", true, format!("the rows were sorted in {ranges} ranges of about equal size"));
         let outline = Outline::new(label(node), vec![cut.outline]);
         let fragment = Fragment::new(node.schema(), tasks, size.bytes, outline).step("sort").decided([decision]);
         match fetch {

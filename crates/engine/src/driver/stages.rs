@@ -14,6 +14,7 @@ use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::time_slice::LEAST_SHARE_MS;
 use unskew_core::rules::{self, Size, fair_share};
+use unskew_core::units::counted;
 
 use super::Driver;
 use super::fragment::{Exchanged, Fragment};
@@ -53,8 +54,10 @@ impl Driver {
         if spared < (work / ROWS_PER_BLOCK).max(BLOCKS_PER_STAGE) {
             return None;
         }
-        let reason =
-            format!("{readers} tasks would each fetch from {mappers} small outputs, which become {}", groups.len());
+        let reason = format!(
+            "{readers} tasks would each fetch from {mappers} small outputs, so these were first merged into {}",
+            groups.len()
+        );
         let tasks = groups.into_iter().map(|tasks| vec![shuffle.read_tasks(tasks)]).collect();
         let outline = Outline::new("AQEShuffleRead merged", vec![written.outline.clone()]);
         let merging = Fragment::new(Arc::clone(&shuffle.schema), tasks, 0, outline).step("merge outputs");
@@ -169,7 +172,11 @@ impl Driver {
     pub(super) fn coalescing(&self, partitions: usize, tasks: usize) -> Decision {
         match self.tuning.coalesce {
             true => {
-                Decision::new("coalesce", tasks < partitions, format!("{partitions} partitions run as {tasks} task(s)"))
+                let reason = match tasks < partitions {
+                    true => format!("small partitions were merged into {}", counted(tasks, "task")),
+                    false => "no partitions are small enough to merge".to_owned(),
+                };
+                Decision::new("coalesce", tasks < partitions, reason)
             }
             false => Decision::new("coalesce", false, "coalescing is off"),
         }

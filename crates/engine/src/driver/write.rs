@@ -15,6 +15,7 @@ use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::fair_share;
 use unskew_core::rules::time_slice::LEAST_WRITE_SHARE_MS;
+use unskew_core::units::counted;
 use unskew_plan::Parts;
 use unskew_tables::Writers;
 
@@ -65,7 +66,8 @@ impl Driver {
             Ok(vec![if keys.is_empty() { rows } else { grouped(keys, rows)? }])
         };
         let tasks = parts.iter().map(read).collect::<Result<_>>()?;
-        let reason = format!("the job asked for {} partition(s), and each has one writer", asked.count());
+        let reason =
+            format!("the job asked for {}, and each partition has one writer", counted(asked.count(), "partition"));
         let outline = Outline::new("AQEShuffleRead", vec![stored.outline.clone()]);
         Ok(Fragment::new(Arc::clone(&shuffle.schema), tasks, shuffle.size(shuffle.buckets()).bytes, outline)
             .decided([Decision::new(RULE, false, reason)]))
@@ -94,7 +96,11 @@ impl Driver {
             tasks.extend(self.bucket_tasks(&isolated.shuffle, &own, |input| grouped(&keys, input))?);
             let writers = own.iter().flat_map(|key| self.even_reads(&isolated.shuffle, *key..key + 1, share));
             let writers = writers.collect_vec();
-            let reason = format!("{} hot value(s) get {} writers", hot.len(), writers.len());
+            let reason = format!(
+                "{} held too many rows for one writer, so {} shared them",
+                counted(hot.len(), "partition value"),
+                counted(writers.len(), "writer")
+            );
             tasks.extend(writers);
             outline.inputs.push(isolated.outline);
             Decision::new(RULE, true, reason)

@@ -153,7 +153,7 @@ async fn a_hot_key_that_matches_nothing_copies_nothing(bench: Bench) {
         let profile = bench.check(EAGER, &sql).await;
         let split =
             stage_of(&profile, "split_join").decisions.iter().find(|decision| decision.rule == "split_join").unwrap();
-        assert!(split.applied && split.reason.ends_with("; 0 rows copied"), "{split:?}");
+        assert!(split.applied && split.reason.ends_with("which copied 0 rows"), "{split:?}");
     }
 }
 

@@ -75,13 +75,11 @@ impl Driver {
         let shared_bytes =
             if pays { self.build_bytes() * (self.runner.slots() / executors.unwrap_or(1)) as u64 } else { 0 };
         may_broadcast(size, repeats, self.build_bytes(), shared_bytes, &self.tuning)?;
-        let measured = format!("the {} side measured {}", SIDE_NAMES[side], units::bytes(size.bytes));
+        let measured =
+            format!("the {} side is only {}, so every task gets all of it", SIDE_NAMES[side], units::bytes(size.bytes));
         Ok(match may_broadcast(size, repeats, self.build_bytes(), 0, &self.tuning) {
             Ok(()) => measured,
-            Err(_) => format!(
-                "{measured}, and one table of it spares about {} rows a shuffle",
-                units::count(spared_rows as u64)
-            ),
+            Err(_) => format!("{measured}, and about {} rows need no shuffle", units::count(spared_rows as u64)),
         })
     }
 

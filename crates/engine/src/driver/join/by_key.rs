@@ -10,8 +10,9 @@ use itertools::Itertools;
 use unskew_core::profile::{Decision, HotKey};
 use unskew_core::rules::join::{self as rule, Cuts, Isolation, SampledKey, Shares};
 use unskew_core::rules::{self, Size, fair_share, size_rule};
-use unskew_core::units;
+use unskew_core::units::counted;
 
+use super::reasons::{self, Excess};
 use super::tiles::Cell;
 use super::{Join, SIDE_NAMES, ranges};
 use crate::Plan;
@@ -110,10 +111,14 @@ impl Driver {
             .each_ref()
             .map(|sizes| size_rule::limits(&sizes.iter().map(|size| size.bytes).collect_vec(), &self.tuning));
         let (mut tasks, mut cells, mut whole_tasks) = (Vec::new(), Vec::new(), 0);
+        let mut excesses = Vec::new();
         for layout in [&mut layout].into_iter().chain(&mut finer) {
             for bucket in (0..layout.work.len()).filter(|bucket| !layout.cut.contains_key(bucket)).collect_vec() {
-                let cuts = self.cuts(&join, layout, bucket, may_balance.then_some(shares), &limits);
-                layout.cut.extend(cuts.iter().any(|side| side.len() > 1).then_some((bucket, Some(cuts))));
+                let (cuts, excess) = self.cuts(&join, layout, bucket, may_balance.then_some(shares), &limits);
+                if cuts.iter().any(|side| side.len() > 1) {
+                    layout.cut.insert(bucket, Some(cuts));
+                    excesses.push(excess);
+                }
             }
             cells.extend(layout.cells());
             tasks.extend(self.whole_buckets(&join, layout, shares)?);
@@ -123,9 +128,9 @@ impl Driver {
             let size = shuffles[side].sizes[partitions];
             let by_size =
                 if size.bytes > limits[side].threshold { size.bytes.div_ceil(limits[side].target) } else { 1 };
-            let pieces =
+            let by_work =
                 if may_balance { fair_share::pieces(size.work(), shares.plain.unwrap_or(shares.work)) } else { 1 };
-            let pieces = if self.tuning.skew_join { pieces.max(by_size.min(rule::MAX_SIZE_RULE_TILES)) } else { 1 };
+            let pieces = if self.tuning.skew_join { by_work.max(by_size.min(rule::MAX_SIZE_RULE_TILES)) } else { 1 };
             let mut cell = Cell {
                 sides: shuffles,
                 buckets: [0..0, 0..0],
@@ -133,6 +138,12 @@ impl Driver {
             };
             (cell.buckets[side], cell.cuts[side]) =
                 (partitions..partitions + 1, fair_share::even_ranges(size.rows, pieces));
+            if cell.tiles() > 1 {
+                excesses.push(match by_size > by_work {
+                    true => Excess::Bytes(limits[side].threshold),
+                    false => Excess::Work(shares.plain.unwrap_or(shares.work)),
+                });
+            }
             cell
         });
         cells.extend(null_cells);
@@ -150,17 +161,24 @@ impl Driver {
         let algorithm = if join.uses_ranges { "ShuffledRangeJoin" } else { "ShuffledHashJoin" };
         let label = join.label(&format!("{algorithm}{}", if cells.is_empty() { "" } else { "(skew=true)" }));
         let outline = Outline::new(label, [read(0), read(1)].into_iter().chain(matching).collect());
-        let mut decisions = vec![self.splitting(&cells, shares.work, &limits), coalescing];
+        let mut decisions = vec![reasons::splitting(&cells, &excesses, &limits, &self.tuning), coalescing];
         decisions.extend((0..2).filter(|side| null_rows[*side] > 0).map(|side| {
-            let reason =
-                format!("{} {} rows with a NULL key pass the join by", units::count(null_rows[side]), SIDE_NAMES[side]);
+            let reason = format!(
+                "a NULL key matches nothing, so {} of the {} side skipped the join",
+                counted(null_rows[side], "row"),
+                SIDE_NAMES[side]
+            );
             Decision::new("null_keys", true, reason)
         }));
         let (heavy, hot) = (isolation.buckets.len(), isolation.hot.len());
         decisions.extend((heavy > 0).then(|| {
             let reason = match finer {
-                Some(_) => format!("{heavy} heavy partition(s) were shuffled again, with {hot} key(s) apart"),
-                None => format!("{hot} hot key(s) have one partner each, so copying costs less than shuffling again"),
+                Some(_) => format!(
+                    "{} held too much work, so the rows were shuffled again to set {} apart",
+                    counted(heavy, "partition"),
+                    counted(hot, "hot key")
+                ),
+                None => "each hot key matches one row, so copying that row costs less than shuffling again".to_owned(),
             };
             Decision::new("isolate_keys", finer.is_some(), reason)
         }));
@@ -209,7 +227,7 @@ impl Driver {
         bucket: usize,
         shares: Option<Shares>,
         limits: &[size_rule::Limits; 2],
-    ) -> Cuts {
+    ) -> (Cuts, Excess) {
         let size = layout.size(bucket);
         let is_moot =
             (0..2).all(|side| size[side].rows == 0 || (size[1 - side].rows == 0 && !join.kind().keeps_unmatched(side)));
@@ -227,7 +245,17 @@ impl Driver {
                 .then(|| (layout.sides[side].blocks(bucket), limits[side].target))
         });
         let ([left, right], [fair_left, fair_right]) = (rule::size_rule_cuts(size.map(|size| size.rows), skewed), fair);
-        [(fair_left, left), (fair_right, right)].map(|(fair, by_size)| std::cmp::max_by_key(fair, by_size, Vec::len))
+        let is_overworked =
+            |shares: &Shares| fair_share::pieces(shares.load(layout.work[bucket], size), shares.work) > 1;
+        let excess = if left.len() > fair_left.len() {
+            Excess::Bytes(limits[0].threshold)
+        } else if right.len() > fair_right.len() {
+            Excess::Bytes(limits[1].threshold)
+        } else {
+            shares.filter(is_overworked).map_or(Excess::Memory, |shares| Excess::Work(shares.work))
+        };
+        let sides = [(fair_left, left), (fair_right, right)];
+        (sides.map(|(fair, by_size)| std::cmp::max_by_key(fair, by_size, Vec::len)), excess)
     }
 
     fn whole_buckets(&self, join: &Join, layout: &Layout, shares: Shares) -> Result<Vec<Vec<Plan>>> {
@@ -242,25 +270,6 @@ impl Driver {
                 .collect()
         };
         tasks.into_iter().filter(|buckets| !layout.cut.contains_key(&buckets.start)).map(task).collect()
-    }
-
-    fn splitting(&self, cells: &[Cell], share: u64, limits: &[size_rule::Limits; 2]) -> Decision {
-        let [left, right] = limits.map(|limits| units::bytes(limits.threshold));
-        let mut bounds = format!("{left} on the left or {right} on the right");
-        if self.tuning.balance {
-            bounds += &format!(", or a fair share of {} rows in and out", units::count(share));
-        }
-        let (tiles, copied) =
-            (cells.iter().map(Cell::tiles).sum::<usize>(), units::count(cells.iter().map(Cell::copied_rows).sum()));
-        let reason = match (cells.len(), self.tuning.skew_join) {
-            (0, true) => format!("no partition that may be split is above {bounds}"),
-            (0, false) => "skew join handling is off".to_owned(),
-            (count, true) => format!("{count} partition(s) above {bounds} run as {tiles} tasks; {copied} rows copied"),
-            (count, false) => {
-                format!("{count} partition(s) that do not fit the memory run as {tiles} tasks; {copied} rows copied")
-            }
-        };
-        Decision::new("split_join", !cells.is_empty(), reason)
     }
 }
 

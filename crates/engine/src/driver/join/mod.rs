@@ -9,6 +9,7 @@ mod graph;
 mod key_filters;
 mod order;
 mod ranges;
+mod reasons;
 mod run;
 mod shrink;
 mod spec;
@@ -21,7 +22,7 @@ use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::fair_share;
 use unskew_core::rules::join::{fair_cuts, key_work};
-use unskew_core::units;
+use unskew_core::units::counted;
 
 use self::broadcast::Candidate;
 use self::graph::Graph;
@@ -97,9 +98,12 @@ impl Driver {
     async fn join_shuffled(&self, join: Join, sides: [Exchanged; 2]) -> Result<Fragment> {
         let refusal = |side: usize| {
             let refusal = self.broadcastable(&join, Candidate::routed(side, &sides[side])).err();
-            format!("{} side: {}", SIDE_NAMES[side], refusal.as_deref().unwrap_or("adaptive execution is off"))
+            refusal.unwrap_or_else(|| "adaptive execution is off".to_owned())
         };
-        let reason = format!("{}; {}", refusal(0), refusal(1));
+        let reason = match [0, 1].map(refusal) {
+            [left, right] if left == right => format!("neither side is broadcast, because {left}"),
+            [left, right] => format!("the left side is not broadcast because {left}, nor the right because {right}"),
+        };
         let joined = if join.on.is_empty() {
             self.join_all_pairs(&join, sides).await
         } else {
@@ -134,9 +138,14 @@ impl Driver {
         }
         let cuts = fair_cuts(sizes, work, share, self.build_bytes());
         let cell = Cell { sides: shuffles, buckets: shuffles.map(|shuffle| shuffle.buckets()), cuts };
-        let (rows, columns, copied) = (cell.cuts[0].len(), cell.cuts[1].len(), units::count(cell.copied_rows()));
-        let tiling =
-            Decision::new("split_join", cell.tiles() > 1, format!("{rows} by {columns} tiles; {copied} rows copied"));
+        let (rows, columns, copied) = (cell.cuts[0].len(), cell.cuts[1].len(), counted(cell.copied_rows(), "row"));
+        let reason = match cell.tiles() {
+            1 => "the join has no key, and one task compares all pairs".to_owned(),
+            _ => format!(
+                "the join has no key, so its pairs were split into {rows} by {columns} tasks, which copied {copied}"
+            ),
+        };
+        let tiling = Decision::new("split_join", cell.tiles() > 1, reason);
         let (tasks, matching) = self.tile(join, &[cell]).await?;
         let inputs = sides.into_iter().map(|side| side.outline).chain(matching).collect();
         let outline = Outline::new(join.label(if join.uses_ranges { "RangeJoin" } else { "NestedLoopJoin" }), inputs);

@@ -21,7 +21,7 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::rules::{Size, fair_share};
-use unskew_core::units;
+use unskew_core::units::{self, counted};
 
 pub use self::chain::Chain;
 use self::detour::Detour;
@@ -169,7 +169,10 @@ impl Driver {
         }
         let (cut, summaries) = self.cut(&rows, &heavy, spec, share, &schema).await?;
         let pieces = cut.iter().map(Vec::len).sum::<usize>();
-        let reason = format!("{} heavy partition(s) are cut along their order into {pieces} pieces", heavy.len());
+        let reason = format!(
+            "{} held too many rows for one task, so the rows were cut along the window's order into {pieces} pieces",
+            counted(heavy.len(), "partition")
+        );
         let label = label.replacen("Window", "Window(skew=true)", 1);
         let mut output = self.ordinary_buckets(&rows, &heavy, cut, spec, schema, label)?;
         output.outline.inputs.extend(summaries);
@@ -192,9 +195,9 @@ impl Driver {
             return Ok(ordinary.decided([nothing_is_heavy()]));
         }
         let reason = format!(
-            "{} heavy partition(s) go through {} windows that can each be cut",
-            heavy.len(),
-            detour.chain.windows()
+            "{} held too many rows for one task, so the function was computed by {} that can be cut",
+            counted(heavy.len(), "partition"),
+            counted(detour.chain.windows(), "simpler window")
         );
         let spread = self.reread(&rows, &heavy, share).decided([Decision::new("spread_by_value", true, reason)]);
         let spread = self.cut_chain(spread, &detour.chain).await?;
@@ -323,5 +326,5 @@ impl Driver {
 }
 
 fn nothing_is_heavy() -> Decision {
-    Decision::new("split_window", false, "no partition is above a fair share or the memory limit")
+    Decision::new("split_window", false, "no partition holds too many rows for one task")
 }
