@@ -59,3 +59,20 @@ def test_one_straggler_among_100000_tasks_is_plain_to_see(open_page, tmp_path):
     verdict, straggler = page.locator(".verdict.bad").bounding_box(), page.locator("rect.straggler").bounding_box()
     assert verdict["y"] < straggler["y"]
     assert straggler["width"] > 0.8 * page.locator("svg.timeline").bounding_box()["width"]
+
+
+def test_the_demos_page_shows_two_hot_partitions_and_folds_small_stages(open_page, tmp_path):
+    unskew("demo", "--scale=0.1", "--report", tmp_path / "page.html")
+    page = open_page(tmp_path / "page.html")
+    join = page.locator("section[id^=stage]", has_text="split_join")
+    assert "2 partitions held more than a task's share" in join.inner_text()
+    tops = join.locator("svg[aria-label*='as shuffled'] rect").evaluate_all(
+        "bars => bars.map(bar => bar.y.baseVal.value)"
+    )
+    assert sum(top < 50 for top in tops) == 2
+    # A stage of no weight is one line, below the others.
+    folded = page.locator("details[id^=stage]")
+    assert folded.first.bounding_box()["y"] > page.locator("section[id^=stage]").last.bounding_box()["y"]
+    assert not folded.first.locator("p").is_visible()
+    lines = "cell => { const text = new Range(); text.selectNodeContents(cell); return text.getClientRects().length }"
+    assert join.locator("th:text('Decision')").evaluate(lines) == 1

@@ -27,9 +27,10 @@ use unskew_tables::{StoreSettings, Stores};
 
 use crate::codec::{self, Functions};
 use crate::fetch::{Fetcher, file_path};
+use crate::metrics::ExecutorMetrics;
 use crate::read_ahead::ReadAhead;
 use crate::tables::{Shelf, Tables};
-use crate::wire::{JobId, Lost, Outcome, to_json, wrap_error};
+use crate::wire::{JobId, Lost, Outcome, error_name, to_json, wrap_error};
 
 const MAX_LOAD_BYTES: u64 = 32 << 20;
 /// Session tokens change from run to run, so old settings must be forgotten.
@@ -46,6 +47,7 @@ pub struct Engine {
     /// Numbers the files, so that no two attempts share one.
     pub files: Arc<AtomicU64>,
     pub shelf: Arc<Shelf>,
+    pub metrics: ExecutorMetrics,
 }
 
 impl Engine {
@@ -78,13 +80,14 @@ impl ExecutionEngine for Engine {
         let Some(folder) = JobId::folder_of(job.as_str()) else { return exec_err!("{FOREIGN_JOB}") };
         let file = self.files.fetch_add(1, Relaxed);
         let path = file_path(work_dir.as_ref(), folder, stage, file)?;
-        Ok(Arc::new(Attempt { engine: self.clone(), task: Arc::clone(leaf), file, path }))
+        Ok(Arc::new(Attempt { engine: self.clone(), job: job.to_string(), task: Arc::clone(leaf), file, path }))
     }
 }
 
 #[derive(Clone)]
 struct Attempt {
     engine: Engine,
+    job: String,
     task: Plan,
     file: u64,
     path: PathBuf,
@@ -104,8 +107,12 @@ impl QueryStageExecutor for Attempt {
             _ => None,
         };
         let Some(task) = task else { return exec_err!("{FOREIGN_JOB}") };
-        let written = self.engine.resources.on_thread(self.clone().run(task.value(0).to_vec())).await;
-        let (offset, length) = written.map_err(|error| wrap_error(&error_of(error)))?;
+        let written = self.engine.resources.on_thread(self.clone().run(task.value(0).to_vec()));
+        let (offset, length) = self.engine.metrics.measure(written).await.map_err(|error| {
+            let error = error_of(error);
+            tracing::error!(task = self.job, error = error_name(&error), "task failed");
+            wrap_error(&error)
+        })?;
         Ok(vec![ShuffleWritePartition {
             partition_id: 0,
             num_batches: earlier_launches as u64,

@@ -4,9 +4,9 @@
 //! only cancel them together.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use ballista_core::config::BALLISTA_JOB_NAME;
@@ -26,7 +26,9 @@ use tokio_util::task::TaskTracker;
 use tonic::transport::Channel;
 
 use crate::fetch::channel;
-use crate::wire::{Folder, JobId, LONGEST_PAUSE, Label, Order, SIGN_OF_LIFE, WaveId, no_scheduler, unwrap_error};
+use crate::wire::{
+    Folder, JobId, LONGEST_PAUSE, Label, Order, SIGN_OF_LIFE, WaveId, error_name, no_scheduler, unwrap_error,
+};
 
 /// Half of what the scheduler takes in one message.
 const TASK_BYTES: usize = 8 << 20;
@@ -34,6 +36,7 @@ const TASK_BYTES: usize = 8 << 20;
 const JOBS_PER_CONNECTION: usize = 128;
 /// How long a cancellation takes to reach an executor.
 const CANCELLING: Duration = Duration::from_millis(250);
+const FAREWELL: Duration = Duration::from_secs(2);
 
 type Grpc = SchedulerGrpcClient<Channel>;
 
@@ -47,15 +50,20 @@ pub struct Scheduler {
     /// Each job holds a reference to its connection, which counts them.
     connections: Mutex<Vec<Arc<Grpc>>>,
     waves: AtomicU64,
+    /// The name of the first error that a task failed with.
+    error: OnceLock<String>,
     chores: TaskTracker,
     runtime: tokio::runtime::Handle,
 }
 
 impl Scheduler {
     pub fn new(url: &str, chores: TaskTracker) -> Result<Arc<Self>> {
+        let query = uuid::Uuid::new_v4().simple().to_string();
+        tracing::info!(cluster_query = query, "running on the cluster");
         Ok(Arc::new(Self {
             url: url.to_owned(),
-            query: uuid::Uuid::new_v4().simple().to_string(),
+            query,
+            error: OnceLock::new(),
             grpc: connect(url)?,
             connections: Mutex::default(),
             waves: AtomicU64::new(0),
@@ -113,6 +121,21 @@ impl Scheduler {
     }
 }
 
+impl Drop for Scheduler {
+    fn drop(&mut self) {
+        if *self.waves.get_mut() == 0 {
+            return;
+        }
+        let settings = settings(&Label::End { query: self.query.clone(), error: self.error.take() });
+        let request = versioned(CreateUpdateSessionParams { session_id: self.query.clone(), settings });
+        let mut grpc = self.grpc.clone();
+        // Only the scheduler's log needs this, so a driver that is exiting does not wait long.
+        self.in_background(
+            async move { drop(tokio::time::timeout(FAREWELL, grpc.create_update_session(request)).await) },
+        );
+    }
+}
+
 fn connect(url: &str) -> Result<Grpc> {
     Ok(SchedulerGrpcClient::new(channel(url.to_owned(), LONGEST_PAUSE)?))
 }
@@ -166,7 +189,10 @@ impl Wave {
                 Ok(JobEnd::Wrote(Box::new(done.partition_location.remove(0))))
             }
             Status::Failed(failed) => match unwrap_error(&failed.error) {
-                Some(own) => Err(unskew_engine::raised(own)),
+                Some(own) => {
+                    self.scheduler.error.get_or_init(|| error_name(&own));
+                    Err(unskew_engine::raised(own))
+                }
                 None => Ok(JobEnd::Stopped(failed.error)),
             },
             _ => Ok(JobEnd::Stopped("the scheduler lost track of its output".to_owned())),

@@ -9,7 +9,7 @@ use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::wire::{Identity, LONGEST_PAUSE, VERSION, external, no_scheduler};
+use crate::wire::{Identity, LONGEST_PAUSE, VERSION, external, no_scheduler, scheduler_url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Long enough for an executor that is just starting, or restarting, to register.
@@ -22,6 +22,13 @@ pub struct Capacity {
     pub slots: usize,
     pub executors: usize,
     pub task_memory: u64,
+}
+
+/// An executor, as people know it.
+pub struct Member {
+    pub address: String,
+    pub slots: usize,
+    pub version: String,
 }
 
 #[derive(Debug, Deserialize)]
@@ -63,6 +70,24 @@ impl Members {
             latest: Mutex::default(),
             runtime: tokio::runtime::Handle::current(),
         }))
+    }
+
+    /// For a URL as a user wrote it.
+    pub fn of_cluster(url: &str) -> Result<Arc<Self>> {
+        let (host, port) = scheduler_url(url).map_err(unskew_engine::raised)?;
+        Self::new(&format!("http://{host}:{port}"))
+    }
+
+    pub async fn in_service(&self) -> Result<Vec<Member>> {
+        let member = |Executor { id, host, port, specification }: &Executor| Member {
+            address: format!("{host}:{port}"),
+            slots: specification.vcores,
+            version: Identity::of(id).map_or_else(|| "unknown".to_owned(), |identity| identity.version),
+        };
+        let mut members: Vec<_> =
+            self.list(RECENT).await.map_err(DataFusionError::Shared)?.iter().map(member).collect();
+        members.sort_by(|a, b| a.address.cmp(&b.address));
+        Ok(members)
     }
 
     fn list(&self, max_age: Duration) -> Listing {

@@ -25,20 +25,14 @@ use crate::codec::Functions;
 use crate::executor::Engine;
 use crate::fetch::{Fetcher, channel};
 use crate::members::Members;
-use crate::wire::{Identity, LAUNCH_BYTES, NEVER_SECONDS};
+use crate::metrics::ExecutorMetrics;
+use crate::wire::{Identity, LAUNCH_BYTES, NEVER_SECONDS, scheduler_url};
 use crate::{fetch, pulse, scheduler};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// Files that outlived both their driver and their scheduler are deleted after this long.
 const ABANDONED_SECONDS: u64 = 7 * 24 * 3600;
 const SCHEDULER_PATIENCE: Duration = Duration::from_secs(15);
-
-/// The host and port of `http://HOST:PORT`.
-pub fn scheduler_url(url: &str) -> Result<(String, u16), Error> {
-    let parsed = reqwest::Url::parse(url).ok().filter(|parsed| parsed.scheme() == "http" && parsed.path() == "/");
-    let found = parsed.and_then(|parsed| Some((parsed.host_str()?.to_owned(), parsed.port_or_known_default()?)));
-    found.ok_or_else(|| BAD_SETTING.error(format!("`{url}` is not a scheduler's URL, which is http://HOST:PORT")))
-}
 
 fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
     if address.port() == 0 || address.port() == u16::MAX {
@@ -55,19 +49,16 @@ fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
     open().map_err(|error| FAILURE.error(format!("cannot listen on {address}: {error}")))
 }
 
-/// `note` is told when an executor leaves service or returns to it.
-pub async fn run_scheduler(bind: SocketAddr, note: fn(String)) -> Result<(), Error> {
-    let served = scheduler::serve(listen(bind)?, advertised(bind), note).await;
+pub async fn run_scheduler(bind: SocketAddr) -> Result<(), Error> {
+    let served = scheduler::serve(listen(bind)?, advertised(bind)).await;
     served.map_err(|error| FAILURE.error(format!("the scheduler stopped: {error}")))
 }
 
-/// `note` is told when the scheduler stops answering, and when it answers again.
 pub async fn run_executor(
     scheduler: &str,
     bind: SocketAddr,
     resources: Arc<Resources>,
     functions: Functions,
-    note: fn(String),
 ) -> Result<(), Error> {
     let (scheduler_host, scheduler_port) = scheduler_url(scheduler)?;
     // Ballista panics or says little when a port is taken, so both are tried first.
@@ -88,7 +79,10 @@ pub async fn run_executor(
     let fetcher = Fetcher::new(Some((executor_id.clone(), work_dir.clone())), Members::new(&url).map_err(error_of)?);
     let registered = Arc::new(Notify::new());
     let vcores = resources.threads;
+    let metrics = ExecutorMetrics::default();
+    let routes = pulse::route(executor_id.clone()).merge(metrics.routes(vcores));
     let engine = Engine {
+        metrics,
         resources,
         fetcher,
         functions,
@@ -97,7 +91,7 @@ pub async fn run_executor(
         shelf: Arc::default(),
     };
     let config = Arc::new(ExecutorProcessConfig {
-        override_arrow_flight_service: Some(blocks_and_pulse(executor_id.clone(), Arc::clone(&registered))),
+        override_arrow_flight_service: Some(blocks_and(routes, Arc::clone(&registered))),
         executor_id,
         bind_host: if bind.is_ipv6() { format!("[{}]", bind.ip()) } else { bind.ip().to_string() },
         external_host: (!bind.ip().is_unspecified()).then(|| advertised(bind)),
@@ -117,15 +111,17 @@ pub async fn run_executor(
     });
     let connection = channel(url, SCHEDULER_PATIENCE).map_err(error_of)?;
     let _heartbeats =
-        AbortOnDropHandle::new(tokio::spawn(send_heartbeats(Arc::clone(&config), connection, registered, note)));
-    start_executor_process(config).await.map_err(|error| FAILURE.error(format!("the executor stopped: {error}")))
+        AbortOnDropHandle::new(tokio::spawn(send_heartbeats(Arc::clone(&config), connection, registered)));
+    start_executor_process(config).await.map_err(|error| FAILURE.error(format!("the executor stopped: {error}")))?;
+    tracing::info!("left the cluster");
+    Ok(())
 }
 
-/// Serves blocks and the pulse on one port. Ballista starts it once the executor has registered.
-fn blocks_and_pulse(id: String, registered: Arc<Notify>) -> Arc<ArrowFlightServerProvider> {
+/// Serves blocks and the other routes on one port. Ballista starts it once the executor has registered.
+fn blocks_and(routes: axum::Router, registered: Arc<Notify>) -> Arc<ArrowFlightServerProvider> {
     Arc::new(move |work_dir, address, mut shutdown, config| {
         registered.notify_one();
-        let routes = Routes::from(pulse::route(id.clone()).merge(fetch::route(work_dir.into())));
+        let routes = Routes::from(routes.clone().merge(fetch::route(work_dir.into())));
         let server = create_grpc_server(&config).accept_http1(true).add_routes(routes);
         tokio::spawn(
             async move { server.serve_with_shutdown(address, shutdown.recv()).await.map_err(BallistaError::from) },
@@ -134,12 +130,7 @@ fn blocks_and_pulse(id: String, registered: Arc<Notify>) -> Arc<ArrowFlightServe
 }
 
 /// A heartbeat registers the executor again with a scheduler that has dropped it, or has been restarted.
-async fn send_heartbeats(
-    config: Arc<ExecutorProcessConfig>,
-    connection: Channel,
-    registered: Arc<Notify>,
-    note: fn(String),
-) {
+async fn send_heartbeats(config: Arc<ExecutorProcessConfig>, connection: Channel, registered: Arc<Notify>) {
     let heartbeat = HeartBeatParams {
         executor_id: config.executor_id.clone(),
         metrics: Vec::new(),
@@ -149,12 +140,13 @@ async fn send_heartbeats(
     let mut scheduler = SchedulerGrpcClient::new(connection);
     // Ballista's own registration would fail if a heartbeat came before it.
     registered.notified().await;
+    tracing::info!(slots = config.vcores, "joined the scheduler");
     let mut was_heard = true;
     while !TERMINATING.load(Ordering::Acquire) {
         let answer = scheduler.heart_beat_from_executor(heartbeat.clone()).await;
         match (&answer, was_heard) {
-            (Err(status), true) => note(format!("lost the scheduler, and will wait for it: {}", status.message())),
-            (Ok(_), false) => note("rejoined the scheduler".to_owned()),
+            (Err(status), true) => tracing::warn!(cause = status.message(), "lost the scheduler, and will wait for it"),
+            (Ok(_), false) => tracing::info!("rejoined the scheduler"),
             _ => {}
         }
         was_heard = answer.is_ok();

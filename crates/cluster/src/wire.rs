@@ -40,8 +40,15 @@ pub struct Parcel {
 /// What a driver tells the scheduler's process. It travels as a job's name, which is the one free text that Ballista keeps.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Label {
-    SignOfLife { query: String },
+    SignOfLife {
+        query: String,
+    },
     Job(Order),
+    /// The query needs the cluster no more. `error` names what a task of it failed with.
+    End {
+        query: String,
+        error: Option<String>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -75,7 +82,7 @@ impl Label {
     pub fn into_order(self) -> Option<Order> {
         match self {
             Label::Job(order) => Some(order),
-            Label::SignOfLife { .. } => None,
+            Label::SignOfLife { .. } | Label::End { .. } => None,
         }
     }
 }
@@ -188,6 +195,21 @@ impl Identity {
         let mut parts = id.strip_prefix("unskew_")?.split('_');
         Some(Identity { version: parts.next()?.to_owned(), task_memory: parts.next()?.parse().ok()? })
     }
+}
+
+/// The host and port of `http://HOST:PORT`.
+pub fn scheduler_url(url: &str) -> Result<(String, u16), Error> {
+    let parsed = reqwest::Url::parse(url).ok().filter(|parsed| parsed.scheme() == "http" && parsed.path() == "/");
+    let found = parsed.and_then(|parsed| Some((parsed.host_str()?.to_owned(), parsed.port_or_known_default()?)));
+    found.ok_or_else(|| {
+        unskew_engine::BAD_SETTING.error(format!("`{url}` is not a scheduler's URL, which is http://HOST:PORT"))
+    })
+}
+
+/// What the cluster's logs say of an error. Its message may quote data, which only the driver knows whether to hide.
+pub fn error_name(error: &Error) -> String {
+    let name = &error.condition().name;
+    if name.is_empty() { "unclassified".to_owned() } else { name.to_string() }
 }
 
 /// Ballista wraps a task's error in several layers of debug output. In hexadecimal it comes through whole.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+pub use unskew_activity::OPERATION_CANCELED;
 use unskew_plan::{Class, Condition, Result, fail};
 
 unskew_plan::conditions! {
@@ -10,7 +11,6 @@ unskew_plan::conditions! {
     INVALID_CURSOR.POSITION_NOT_AVAILABLE "HY109" Spark;
     INVALID_HANDLE.OPERATION_NOT_FOUND "HY000" Spark;
     INVALID_HANDLE.SESSION_CHANGED "HY000" Spark;
-    OPERATION_CANCELED "HY008" Spark;
     PATH_ALREADY_EXISTS "42K04" Analysis;
     SCHEMA_NOT_FOUND "42704" Analysis;
     SQL_CONF_NOT_FOUND "42K0I" NoSuchElement;

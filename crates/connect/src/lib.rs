@@ -13,6 +13,7 @@ mod request;
 mod service;
 mod session;
 mod status;
+mod subject;
 mod translate;
 mod types;
 mod uploads;
@@ -29,6 +30,7 @@ use spark_connect_proto as proto;
 use subtle::ConstantTimeEq;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Status};
+use unskew_activity::Activity;
 use unskew_plan::{Result, fail};
 use unskew_session::{BAD_SETTING, FAILURE};
 
@@ -46,11 +48,12 @@ pub struct Options {
     pub token: Option<String>,
     pub session_timeout: Duration,
     pub recorder: Recorder,
+    pub activity: Arc<Activity>,
 }
 
 /// Serves until the future is dropped. Each client's session starts as a copy of `template`.
 pub async fn serve(mut template: unskew_session::Session, options: Options) -> Result<()> {
-    let Options { bind, token, session_timeout, recorder } = options;
+    let Options { bind, token, session_timeout, recorder, activity } = options;
     if token.as_ref().map_or(!bind.ip().is_loopback(), String::is_empty) {
         return fail!(
             BAD_SETTING,
@@ -64,7 +67,7 @@ pub async fn serve(mut template: unskew_session::Session, options: Options) -> R
         None => Duration::from_secs(300),
     };
     let sessions = Arc::new(Sessions::new(template.for_clients(), recorder));
-    let service = SparkConnectServiceServer::new(service::Service(Arc::clone(&sessions)))
+    let service = SparkConnectServiceServer::new(service::Service { sessions: Arc::clone(&sessions), activity })
         .max_decoding_message_size(MAX_REQUEST_BYTES);
     let service = InterceptedService::new(service, move |request| authenticated(request, token.as_deref()));
     // A client whose machine is gone closes nothing, and is noticed only by its silence.

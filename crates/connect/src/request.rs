@@ -18,7 +18,7 @@ pub struct Request {
     pub session: Arc<Session>,
     /// The settings and views as they were when the call came.
     pub engine: unskew_session::Session,
-    texts: Texts,
+    pub texts: Texts,
     /// Of the plan that was translated.
     outline: Mutex<Outline>,
     pub observations: Mutex<Vec<Observation>>,
@@ -111,8 +111,12 @@ impl Request {
         for id in &outline.outermost {
             self.session.executed.lock().insert(*id, Arc::clone(&plan));
         }
-        let application = self.engine.settings().get("spark.app.name").unwrap_or("PySpark");
+        let application = self.application();
         (self.session.recorder)(format!("{application}, query {:08x}", outline.shape()), profile).await;
+    }
+
+    pub fn application(&self) -> &str {
+        self.engine.settings().get("spark.app.name").unwrap_or("PySpark")
     }
 
     pub fn report(&self, error: Error) -> Status {

@@ -6,6 +6,7 @@ use tonic::Streaming;
 
 use futures::stream::BoxStream;
 use tonic::{Request, Response, Status};
+use unskew_activity::Activity;
 
 use crate::actions::{self, Results};
 use crate::conditions::{OPERATION_NOT_FOUND, given};
@@ -14,9 +15,12 @@ use crate::operation::Operation;
 use crate::proto::*;
 use crate::session::{Session, Sessions};
 use crate::status::status;
-use crate::{config, request};
+use crate::{config, request, subject};
 
-pub struct Service(pub Arc<Sessions>);
+pub struct Service {
+    pub sessions: Arc<Sessions>,
+    pub activity: Arc<Activity>,
+}
 
 type Reply<T> = Result<Response<T>, Status>;
 type Responses = BoxStream<'static, Result<ExecutePlanResponse, Status>>;
@@ -30,7 +34,7 @@ macro_rules! stamped {
 
 impl Service {
     fn session(&self, id: &str, server_id: &Option<String>) -> Result<Arc<Session>, Status> {
-        self.0.find(id, server_id.as_deref()).map_err(|error| status(&error, None))
+        self.sessions.find(id, server_id.as_deref()).map_err(|error| status(&error, None))
     }
 }
 
@@ -42,6 +46,9 @@ impl SparkConnectService for Service {
     async fn execute_plan(&self, message: Request<ExecutePlanRequest>) -> Reply<Responses> {
         let message = message.into_inner();
         let session = self.session(&message.session_id, &message.client_observed_server_side_session_id)?;
+        let request = request::Request::new(Arc::clone(&session));
+        let subject = subject::of(&request, &message);
+        let activity = Arc::clone(&self.activity);
         let operation_id = message.operation_id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let blank = ExecutePlanResponse {
             session_id: message.session_id,
@@ -49,10 +56,13 @@ impl SparkConnectService for Service {
             operation_id: operation_id.clone(),
             ..Default::default()
         };
-        let request = request::Request::new(Arc::clone(&session));
         let work = |outbox| async move {
             let results = Results::new(outbox, &message.request_options);
-            let outcome = async { actions::execute(&request, given(&message.plan)?, &results).await }.await;
+            let action = async { actions::execute(&request, given(&message.plan)?, &results).await };
+            let outcome = match subject {
+                Some(subject) => activity.watch(subject, action).await,
+                None => action.await,
+            };
             outcome.map_err(|error| request.report(error))
         };
         // A request that is sent again must not write again.
@@ -156,7 +166,7 @@ impl SparkConnectService for Service {
     async fn release_session(&self, message: Request<ReleaseSessionRequest>) -> Reply<ReleaseSessionResponse> {
         let session_id = message.into_inner().session_id;
         let server_side_session_id =
-            self.0.close(&session_id).map(|session| session.server_id.clone()).unwrap_or_default();
+            self.sessions.close(&session_id).map(|session| session.server_id.clone()).unwrap_or_default();
         Ok(Response::new(ReleaseSessionResponse { session_id, server_side_session_id }))
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod privacy;
 pub mod profile;
+pub mod progress;
 pub mod rules;
 pub mod settings;
 pub mod units;

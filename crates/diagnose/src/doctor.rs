@@ -230,6 +230,7 @@ impl Diagnosis {
         let comparison = self.baseline.as_ref().map(Comparison::table);
         let remarks = self.on_uneven_stages().into_iter().collect();
         Page {
+            running: Vec::new(),
             title: self.heading(),
             verdicts: self.findings.iter().map(verdict).collect(),
             remarks,

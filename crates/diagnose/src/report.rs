@@ -6,7 +6,8 @@ use std::collections::BinaryHeap;
 use askama::Template;
 use itertools::Itertools;
 use unskew_core::profile::{Decision, Profile, Stage, Task};
-use unskew_core::units;
+use unskew_core::progress::{Progress, StageProgress};
+use unskew_core::units::{self, counted};
 
 use crate::text::{self, brief, duration};
 use crate::times::Times;
@@ -15,10 +16,15 @@ use crate::times::Times;
 const STAGES_DRAWN: usize = 60;
 const TASKS_DRAWN: usize = 300;
 const LANES: usize = 24;
-const COLUMNS: usize = 120;
+/// A chart has a column for each of the heaviest partitions, and as many again for all the others.
+const HEAVIEST_COLUMNS: usize = 60;
+/// A stage that took less than this share of the longest, and has no verdict, is folded away.
+const MINOR_SHARE: f64 = 0.05;
 /// A verdict names this many keys, and the stage's table has all.
 const KEYS_NAMED: usize = 3;
 const NOTICEABLE_MS: f64 = 100.0;
+
+pub const STYLE: &str = include_str!("../templates/report.css");
 
 pub struct Page {
     pub title: String,
@@ -28,6 +34,7 @@ pub struct Page {
     /// With an earlier run.
     pub comparison: Option<Table>,
     pub profile: Profile,
+    pub(crate) running: Vec<StageProgress>,
 }
 
 pub struct Table {
@@ -48,11 +55,32 @@ pub struct Verdict {
 #[template(path = "report.html")]
 struct Html<'a> {
     page: &'a Page,
+    drawing: String,
+}
+
+#[derive(Template)]
+#[template(path = "drawing.html")]
+struct Drawing<'a> {
+    page: &'a Page,
+    prefix: &'a str,
     stages: Vec<Section<'a>>,
+}
+
+/// The order in which stages are drawn.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Running,
+    HeldUp,
+    /// In a verdict.
+    Named,
+    Ordinary,
+    Minor,
 }
 
 struct Section<'a> {
     stage: &'a Stage,
+    title: String,
+    is_minor: bool,
     summary: String,
     span: String,
     height: usize,
@@ -116,7 +144,7 @@ impl Verdict {
         } else if decisions.is_empty() {
             return None;
         }
-        let reasons = decisions.iter().map(|decision| format!("{}: {}.", decision.rule, decision.reason));
+        let reasons = decisions.iter().map(|decision| sentence(&decision.reason));
         let outcome = match (is_bad, times.stands_out(times.longest_ms)) {
             (true, _) => "has a straggler",
             (false, true) => "waited for no task",
@@ -135,33 +163,67 @@ impl Verdict {
 
 impl Page {
     pub fn new(title: String) -> Self {
-        Self { title, verdicts: Vec::new(), remarks: Vec::new(), comparison: None, profile: Profile::default() }
+        Self {
+            title,
+            verdicts: Vec::new(),
+            remarks: Vec::new(),
+            comparison: None,
+            profile: Profile::default(),
+            running: Vec::new(),
+        }
     }
 
     /// The page for one of our own queries.
     pub fn of_query(profile: Profile) -> Self {
-        let verdicts = profile.stages.iter().filter_map(|stage| Verdict::of_stage(stage, profile.slots));
+        Self::of_progress(Progress { profile, running: Vec::new() })
+    }
+
+    /// A stage gets its verdict when it has ended.
+    pub fn of_progress(Progress { profile, running }: Progress) -> Self {
+        let has_ended = |stage: &&Stage| !stage.tasks.is_empty() && running.iter().all(|it| it.stage != stage.id);
+        let longest_first =
+            profile.stages.iter().filter(has_ended).sorted_by_key(|stage| Reverse(span(stage).1 as u64));
+        let verdicts = longest_first.filter_map(|stage| Verdict::of_stage(stage, profile.slots));
         let verdicts = verdicts.sorted_by_key(|verdict| !verdict.is_bad).collect();
         let title = format!(
-            "unskew query: {} stage(s), {}, planned for {} slots",
-            profile.stages.len(),
+            "unskew query: {}, {}, planned for {}",
+            counted(profile.stages.len(), "stage"),
             duration(profile.wall_ms),
-            profile.slots
+            counted(profile.slots, "slot")
         );
-        Self { verdicts, profile, ..Self::new(title) }
+        Self { verdicts, profile, running, ..Self::new(title) }
     }
 
     pub fn html(&self) -> Result<String, askama::Error> {
-        let is_named = |stage: &Stage| self.verdicts.iter().any(|verdict| verdict.stage == Some(stage.id));
-        let drawn =
-            self.profile.stages.iter().k_largest_by_key(STAGES_DRAWN, |stage| (is_named(stage), span(stage).1 as u64));
-        let is_held_up =
-            |stage: &Stage| self.verdicts.iter().any(|verdict| verdict.is_bad && verdict.stage == Some(stage.id));
-        let drawn = drawn.sorted_by_key(|stage| (!is_held_up(stage), stage.id));
-        Html { page: self, stages: drawn.map(|stage| section(stage, is_held_up(stage))).collect() }.render()
+        Html { page: self, drawing: self.drawing("")? }.render()
     }
 
-    fn headline(&self) -> String {
+    /// The verdicts, the stages and the plan, for a page that has the [`STYLE`]. `prefix` starts its elements' ids.
+    pub fn drawing(&self, prefix: &str) -> Result<String, askama::Error> {
+        let longest_ms = self.profile.stages.iter().map(|stage| span(stage).1).fold(0.0, f64::max);
+        let ranked = self.profile.stages.iter().map(|stage| (self.rank(stage, longest_ms), stage));
+        let drawn = ranked.k_smallest_by_key(STAGES_DRAWN, |(rank, stage)| (*rank, Reverse(span(stage).1 as u64)));
+        let verdict_on = |stage: &Stage| self.verdicts.iter().position(|verdict| verdict.stage == Some(stage.id));
+        let drawn = drawn.sorted_by_key(|(rank, stage)| (*rank, verdict_on(stage), stage.id));
+        Drawing { page: self, prefix, stages: drawn.map(|(rank, stage)| section(stage, rank)).collect() }.render()
+    }
+
+    fn rank(&self, stage: &Stage, longest_ms: f64) -> Rank {
+        let verdicts = self.verdicts.iter().filter(|verdict| verdict.stage == Some(stage.id)).collect_vec();
+        if self.running.iter().any(|running| running.stage == stage.id) {
+            Rank::Running
+        } else if verdicts.iter().any(|verdict| verdict.is_bad) {
+            Rank::HeldUp
+        } else if !verdicts.is_empty() {
+            Rank::Named
+        } else if stage.hot_keys.is_empty() && span(stage).1 < MINOR_SHARE * longest_ms {
+            Rank::Minor
+        } else {
+            Rank::Ordinary
+        }
+    }
+
+    pub fn headline(&self) -> String {
         let stages = &self.profile.stages;
         let has_tasks = stages.is_empty() || stages.iter().any(|stage| !stage.tasks.is_empty());
         match self.verdicts.iter().filter(|verdict| verdict.is_bad).unique_by(|verdict| verdict.stage).count() {
@@ -173,6 +235,20 @@ impl Page {
             count => format!("Stragglers held {count} stages up"),
         }
     }
+}
+
+impl Section<'_> {
+    fn legend(&self) -> String {
+        let colours = [("straggler", " Red: a straggler."), ("unfinished", " Amber: failed or still running.")];
+        let used = colours.iter().filter(|(class, _)| self.bars.iter().any(|bar| bar.class == *class));
+        format!("Tasks over time.{}", used.map(|(_, meaning)| meaning).join(""))
+    }
+}
+
+/// A decision's reason with a capital and a full stop.
+fn sentence(reason: &str) -> String {
+    let mut letters = reason.chars();
+    format!("{}{}.", letters.next().unwrap_or_default().to_uppercase(), letters.as_str())
 }
 
 /// When the first task started, and how long it was until the last ended.
@@ -196,41 +272,54 @@ fn first_hot_keys(stage: &Stage) -> Option<String> {
     }
 }
 
-fn section(stage: &Stage, is_held_up: bool) -> Section<'_> {
+fn section(stage: &Stage, rank: Rank) -> Section<'_> {
     let [least, median, most] = stage.spread(|task| task.duration_ms).map(duration);
     let spilled = units::bytes(stage.tasks.iter().map(|task| task.spill_bytes).sum());
-    let mut summary = format!(
-        "{} task(s): least {least}, median {median}, most {most}; {spilled} spilled.",
-        units::count(stage.tasks.len() as u64)
-    );
+    let tasks = counted(stage.tasks.len(), "task");
+    let so_far = if rank == Rank::Running { " so far" } else { "" };
+    let mut summary = match stage.tasks.len() {
+        0 => format!("No task has finished{so_far}."),
+        _ => format!("{tasks}{so_far}: least {least}, median {median}, most {most}; {spilled} spilled."),
+    };
     if stage.tasks.len() > TASKS_DRAWN {
         summary += " The longest tasks are drawn, with an even sample of the rest.";
     }
-    let (bars, after) = (timeline(stage, is_held_up), stage.tasks.iter().map(|task| task.input_rows).collect_vec());
-    let greatest = stage.partition_rows.iter().chain(&after).copied().max().unwrap_or(0);
-    let chart = |(what, rows): (&str, &Vec<u64>)| {
-        let sorted = rows.iter().copied().sorted_unstable_by_key(|rows| Reverse(*rows)).collect_vec();
-        let title = format!(
-            "Rows in each of {} {what}; the most is {}",
-            units::count(rows.len() as u64),
-            units::count(*sorted.first()?)
-        );
-        let heights =
-            sorted.chunks(sorted.len().div_ceil(COLUMNS)).map(|column| 100.0 * column[0] as f64 / greatest as f64);
-        (greatest > 0 && rows.len() > 1).then(|| Chart { title, heights: heights.collect() })
-    };
+    let bars = timeline(stage, rank == Rank::HeldUp);
+    let task_rows = stage.tasks.iter().map(|task| task.input_rows).collect_vec();
+    let greatest = stage.partition_rows.iter().chain(&task_rows).copied().max().unwrap_or(0);
+    let charts = [
+        chart("partitions, as shuffled", &stage.partition_rows, greatest),
+        chart("tasks, as run", &task_rows, greatest),
+    ];
+    let colon = if stage.name.is_empty() { "" } else { ": " };
     Section {
         stage,
+        title: format!("Stage {}{colon}{}", stage.id, stage.name),
+        is_minor: rank == Rank::Minor,
         summary,
         span: duration(span(stage).1),
         height: 10 * bars.iter().map(|bar| bar.lane + 1).max().unwrap_or(0),
         bars,
-        charts: [("partitions, as shuffled", &stage.partition_rows), ("tasks, as run", &after)]
-            .into_iter()
-            .filter_map(chart)
-            .collect(),
+        charts: charts.into_iter().flatten().collect(),
         hot_keys: hot_keys(stage),
     }
+}
+
+/// The heaviest come first, and never share a column: two hot partitions must look like two.
+fn chart(what: &str, rows: &[u64], greatest: u64) -> Option<Chart> {
+    if greatest == 0 || rows.len() < 2 {
+        return None;
+    }
+    let sorted = rows.iter().copied().sorted_unstable_by_key(|rows| Reverse(*rows)).collect_vec();
+    let (heaviest, others) = sorted.split_at(sorted.len().min(HEAVIEST_COLUMNS));
+    let per_column = others.len().div_ceil(HEAVIEST_COLUMNS).max(1);
+    let mut title =
+        format!("Rows in each of {} {what}; the most is {}.", units::count(rows.len() as u64), units::count(sorted[0]));
+    if per_column > 1 {
+        title += &format!(" After the first {HEAVIEST_COLUMNS}, a bar stands for {per_column}.");
+    }
+    let columns = heaviest.iter().chain(others.iter().step_by(per_column));
+    Some(Chart { title, heights: columns.map(|rows| 100.0 * *rows as f64 / greatest as f64).collect() })
 }
 
 fn timeline(stage: &Stage, is_held_up: bool) -> Vec<Bar> {

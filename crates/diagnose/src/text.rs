@@ -5,6 +5,7 @@ use comfy_table::{CellAlignment, Table, presets};
 /// `90000` becomes `1.5 min`.
 pub fn duration(ms: f64) -> String {
     match ms {
+        0.05..0.95 => format!("{ms:.1} ms"),
         ..1000.0 => format!("{ms:.0} ms"),
         ..60_000.0 => format!("{:.1} s", ms / 1000.0),
         ..3_600_000.0 => format!("{:.1} min", ms / 60_000.0),

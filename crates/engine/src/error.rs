@@ -25,6 +25,9 @@ pub fn error_of(error: DataFusionError) -> Error {
             let feature: String = feature.chars().take(MAX_FEATURE_LETTERS).collect();
             unskew_plan::UNSUPPORTED_FEATURE.error(format!("not supported: {feature}"))
         }
+        DataFusionError::ExecutionJoin(cause) if cause.is_panic() => {
+            Error::internal(format!("the query hit a bug; please report it: {cause}"))
+        }
         root => FAILURE.error(root.message().trim_end()),
     }
 }

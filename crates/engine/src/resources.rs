@@ -116,3 +116,16 @@ impl Drop for Resources {
         self.idle.get_mut().drain(..).for_each(|thread| thread.runtime.shutdown_background());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_fails_its_task_and_frees_the_slot() {
+        let resources = Resources::new(Some(1), None, None).unwrap();
+        let error = crate::error_of(resources.on_thread::<()>(async { panic!("a bug") }).await.unwrap_err());
+        assert!(error.condition().name == "INTERNAL_ERROR" && error.message().contains("a bug"), "{error}");
+        assert_eq!(resources.on_thread(async { Ok(7) }).await.unwrap(), 7);
+    }
+}

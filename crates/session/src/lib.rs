@@ -18,6 +18,7 @@ mod session;
 mod settings;
 mod stack;
 mod statement;
+mod subject;
 mod variables;
 
 pub use unskew_binder::Bound;
@@ -33,3 +34,4 @@ pub use self::session::Session;
 pub use self::settings::is_about_setting;
 pub use self::stack::on_large_stack;
 pub use self::statement::Statement;
+pub use self::subject::Asked;

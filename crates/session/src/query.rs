@@ -13,6 +13,7 @@ use futures::{StreamExt, TryStreamExt};
 use unskew_binder::Bound;
 use unskew_core::privacy::hide_values;
 use unskew_core::profile::Profile;
+use unskew_core::progress::Progress;
 use unskew_engine::backend::Backend;
 use unskew_engine::operators::batch_of;
 use unskew_engine::{Driver, Fragment, Record, bare_outline, error_of, raised};
@@ -207,7 +208,15 @@ impl Query {
 
     /// What the query has done so far: everything, once its rows have been read or written.
     pub fn profile(&self) -> Profile {
-        let mut profile = self.record.profile();
+        self.shown(self.record.profile())
+    }
+
+    fn progress(&self) -> Progress {
+        let Progress { profile, running } = self.record.progress();
+        Progress { profile: self.shown(profile), running }
+    }
+
+    fn shown(&self, mut profile: Profile) -> Profile {
         profile.sql = self.sql.as_deref().map(str::to_owned);
         if self.hides_values {
             hide_values(&mut profile);
@@ -262,6 +271,8 @@ impl Query {
     /// Starts over when stages turn out to be void. That is only right while no row has left the engine.
     pub(crate) async fn in_one_run<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(Arc<Run>) -> F) -> Result<T> {
         self.check().await?;
+        let query = self.clone();
+        unskew_activity::note_run(move || query.progress());
         let mut restarts = 0;
         loop {
             let run = Arc::new(self.begin().await?);

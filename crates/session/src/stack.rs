@@ -17,6 +17,7 @@ const STACK_BYTES: usize = 256 << 20;
 pub async fn on_large_stack<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let runtime = Handle::current();
     let (sender, outcome) = oneshot::channel();
+    let work = unskew_activity::carrying_current(work);
     let work = move || {
         let _context = runtime.enter();
         let _ = sender.send(work());

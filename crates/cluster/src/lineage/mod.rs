@@ -40,7 +40,7 @@ use crate::codec::{self, Functions};
 use crate::fetch::Fetcher;
 use crate::jobs::{Scheduler, Wave};
 use crate::members::{Capacity, Members};
-use crate::servers::scheduler_url;
+use crate::wire::scheduler_url;
 use crate::wire::{Folder, Lost, external};
 
 /// One runs, and one waits at the scheduler, so that no slot waits for the driver.

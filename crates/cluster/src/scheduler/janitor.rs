@@ -5,33 +5,64 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use super::Server;
 use super::placement::Placement;
+use crate::metrics::SchedulerMetrics;
 use crate::wire::{SIGN_OF_LIFE, WaveId};
 
 /// Silence is counted in rounds and not by the clock, so that a pause of the scheduler counts against nobody.
 const SILENT_ROUNDS: u32 = 6;
 
-#[derive(Default)]
 struct Query {
     silent_rounds: u32,
     waves: u64,
+    /// Until its driver reports the end.
+    running_since: Option<Instant>,
 }
 
-#[derive(Default)]
 pub struct Janitor {
     queries: Mutex<HashMap<String, Query>>,
+    metrics: SchedulerMetrics,
 }
 
 impl Janitor {
+    pub fn new(metrics: SchedulerMetrics) -> Self {
+        Self { queries: Mutex::default(), metrics }
+    }
+
     /// Notes that a query's driver lives, and has started at least so many waves.
-    pub fn hear(&self, query: &str, waves: u64) {
+    pub fn hear(&self, name: &str, waves: u64) {
         let mut queries = self.queries.lock();
-        let query = queries.entry(query.to_owned()).or_default();
-        *query = Query { silent_rounds: 0, waves: query.waves.max(waves) };
+        let query = queries.entry(name.to_owned()).or_insert(Query { silent_rounds: 0, waves: 0, running_since: None });
+        if query.waves == 0 && waves > 0 {
+            tracing::info!(cluster_query = name, "query started");
+            self.metrics.queries_running.inc();
+            query.running_since = Some(Instant::now());
+        }
+        query.silent_rounds = 0;
+        query.waves = query.waves.max(waves);
+    }
+
+    /// The query is still cleaned up after, in case an executor has missed its driver's requests.
+    pub fn hear_end(&self, name: &str, error: Option<String>) {
+        let Some(started) = self.queries.lock().get_mut(name).and_then(|query| query.running_since.take()) else {
+            return;
+        };
+        let duration_ms = started.elapsed().as_millis() as u64;
+        match &error {
+            Some(error) => tracing::error!(cluster_query = name, duration_ms, error, "query failed"),
+            None => tracing::info!(cluster_query = name, duration_ms, "query ended"),
+        }
+        self.count_end(if error.is_some() { "failed" } else { "ended" });
+    }
+
+    fn count_end(&self, outcome: &'static str) {
+        self.metrics.queries_running.dec();
+        self.metrics.queries.count(outcome);
     }
 
     pub async fn run(self: Arc<Self>, server: Server, placement: Arc<Placement>) {
@@ -45,6 +76,10 @@ impl Janitor {
                 missed.iter().for_each(|(name, query)| delete_files(&server, name, query));
             }
             for (name, query) in self.take_silent() {
+                if query.running_since.is_some() {
+                    tracing::warn!(cluster_query = name, "query abandoned by its driver");
+                    self.count_end("abandoned");
+                }
                 cancel_jobs(&server, &name).await;
                 delete_files(&server, &name, &query);
                 missed.push((name, query));

@@ -5,7 +5,9 @@ mod janitor;
 mod job_ids;
 mod monitor;
 mod placement;
+mod routes;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use ballista_core::error::{BallistaError, Result};
@@ -14,7 +16,7 @@ use ballista_scheduler::SessionBuilder;
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::cluster::memory::InMemoryJobState;
 use ballista_scheduler::config::SchedulerConfig;
-use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use ballista_scheduler::scheduler_process::create_scheduler;
 use ballista_scheduler::scheduler_server::SchedulerServer;
 use datafusion::execution::SessionStateBuilder;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
@@ -24,13 +26,15 @@ use self::janitor::Janitor;
 use self::job_ids::JobIds;
 use self::monitor::Monitor;
 use self::placement::Placement;
+use crate::metrics::SchedulerMetrics;
 use crate::wire::{LAUNCH_BYTES, Label, NEVER_SECONDS};
 
 type Server = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
 
 /// `host` is the name under which executors reach the listener.
-pub async fn serve(listener: TcpListener, host: String, note: fn(String)) -> Result<()> {
-    let janitor = Arc::new(Janitor::default());
+pub async fn serve(listener: TcpListener, host: String) -> Result<()> {
+    let metrics = SchedulerMetrics::default();
+    let janitor = Arc::new(Janitor::new(metrics.clone()));
     let job_ids = Arc::new(JobIds::default());
     let placement = Arc::new(Placement::default());
     let bind = listener.local_addr()?;
@@ -55,8 +59,10 @@ pub async fn serve(listener: TcpListener, host: String, note: fn(String)) -> Res
     let http =
         reqwest::Client::builder().no_proxy().build().map_err(|error| BallistaError::General(error.to_string()))?;
     tokio::spawn(janitor.run(server.clone(), Arc::clone(&placement)));
-    tokio::spawn(Monitor::new(server.clone(), placement, http, note).run());
-    start_grpc_service_with_listener(listener, server).await
+    tokio::spawn(Monitor::new(server.clone(), placement, http, metrics.clone()).run());
+    // Ballista takes an executor's host from its connection, unless the executor names one.
+    let service = routes::all(server, &metrics).into_make_service_with_connect_info::<SocketAddr>();
+    Ok(axum::serve(listener, service).await?)
 }
 
 /// Ballista builds a session for each job and each sign of life, which is where their labels can be seen.
@@ -68,6 +74,7 @@ fn session_builder(janitor: Arc<Janitor>, job_ids: Arc<JobIds>) -> SessionBuilde
                 janitor.hear(&order.id.wave.query, order.id.wave.number + 1);
                 job_ids.expect(&order.id);
             }
+            Some(Label::End { query, error }) => janitor.hear_end(&query, error),
             None => {}
         }
         // Our jobs call no functions, and a session without them is built much sooner.

@@ -19,6 +19,7 @@ use tonic::Request;
 use super::Server;
 use super::health::{Health, review};
 use super::placement::Placement;
+use crate::metrics::SchedulerMetrics;
 use crate::pulse::{self, Pulse};
 use crate::wire::LONGEST_PAUSE;
 
@@ -34,7 +35,7 @@ pub struct Monitor {
     server: Server,
     placement: Arc<Placement>,
     http: reqwest::Client,
-    note: fn(String),
+    metrics: SchedulerMetrics,
     /// By id. Ballista drops an executor that does not take a task, but it stays here until it is known to be gone.
     members: HashMap<String, Member>,
     /// The tasks of jobs that have ended.
@@ -42,8 +43,8 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(server: Server, placement: Arc<Placement>, http: reqwest::Client, note: fn(String)) -> Self {
-        Self { server, placement, http, note, members: HashMap::new(), ended: Vec::new() }
+    pub fn new(server: Server, placement: Arc<Placement>, http: reqwest::Client, metrics: SchedulerMetrics) -> Self {
+        Self { server, placement, http, metrics, members: HashMap::new(), ended: Vec::new() }
     }
 
     pub async fn run(mut self) {
@@ -58,6 +59,9 @@ impl Monitor {
             self.update_members(&gone).await;
             self.stop_leftover_tasks(&aside).await;
             self.place_waiting_jobs().await;
+            self.metrics.executors.set((self.members.len() - aside.len()) as i64);
+            self.metrics.executors_aside.set(aside.len() as i64);
+            self.metrics.tasks.set(self.server.state.task_manager.get_running_job_cache().len() as i64);
         }
     }
 
@@ -70,7 +74,8 @@ impl Monitor {
                 Pulse::Late(lateness) => health.hear(Some(lateness)),
                 Pulse::Silent if health.silence() < FORGOTTEN_AFTER => health.hear(None),
                 Pulse::Silent | Pulse::Gone => {
-                    (self.note)(about(executor, "is gone"));
+                    tracing::warn!(executor = address(executor), "executor left");
+                    self.metrics.executors_left.inc();
                     gone.insert(executor.id.clone());
                 }
             }
@@ -84,13 +89,15 @@ impl Monitor {
         review(&mut self.members.values_mut().map(|member| &mut member.health).collect_vec());
         let earlier = self.placement.aside();
         for (id, Member { executor, health }) in &self.members {
-            let news = match (earlier.contains(id), health.is_aside) {
-                (false, true) if health.silence().is_zero() => "is far slower than the others, and is set aside",
-                (false, true) => "does not answer, and is set aside",
-                (true, false) => "is back in service",
-                _ => continue,
-            };
-            (self.note)(about(executor, news));
+            let executor = address(executor);
+            match (earlier.contains(id), health.is_aside) {
+                (false, true) if health.silence().is_zero() => {
+                    tracing::warn!(executor, "executor is far slower than the others, and is set aside");
+                }
+                (false, true) => tracing::warn!(executor, "executor does not answer, and is set aside"),
+                (true, false) => tracing::info!(executor, "executor is back in service"),
+                _ => {}
+            }
         }
         self.members.iter().filter(|(_, member)| member.health.is_aside).map(|(id, _)| id.clone()).collect()
     }
@@ -111,8 +118,9 @@ impl Monitor {
             if is_lost || gone.contains(&executor.id) {
                 let stopped = ExecutorStoppedParams { executor_id: executor.id, reason: "it has no pulse".to_owned() };
                 let _ = self.server.executor_stopped(Request::new(stopped)).await;
-            } else {
-                self.members.entry(executor.id.clone()).or_insert(Member { executor, health: Health::default() });
+            } else if !self.members.contains_key(&executor.id) {
+                tracing::info!(executor = address(&executor), slots = executor.specification.vcores, "executor joined");
+                self.members.insert(executor.id.clone(), Member { executor, health: Health::default() });
             }
         }
     }
@@ -138,6 +146,6 @@ impl Monitor {
     }
 }
 
-fn about(executor: &ExecutorMetadata, news: &str) -> String {
-    format!("the executor at {}:{} {news}", executor.host, executor.port)
+fn address(executor: &ExecutorMetadata) -> String {
+    format!("{}:{}", executor.host, executor.port)
 }

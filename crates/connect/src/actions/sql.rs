@@ -15,6 +15,7 @@ use crate::types;
 pub async fn run(request: &Request, message: &proto::SqlCommand, results: &Results) -> Result<()> {
     let command = request.translate(&relation(message), Translator::sql_command).await?;
     let Some(command) = command else { return Ok(()) };
+    unskew_activity::list_current();
     let rows = local_rows(carry_out(request, command).await?).await?;
     let relation = proto::Relation { common: Some(Default::default()), rel_type: Some(RelType::LocalRelation(rows)) };
     results.reply(ResponseType::SqlCommandResult(SqlCommandResult { relation: Some(relation) })).await;

@@ -56,7 +56,7 @@ impl StageRun {
         stage.partition_rows = fragment.partition_rows;
         stage.hot_keys = fragment.hot_keys;
         stage.inputs = driver.waits.take().into_iter().chain(fragment.outline.stages_read()).sorted().dedup().collect();
-        let stage = driver.record.start_stage(stage, tasks.len());
+        let stage = driver.record.start_stage(stage, tasks.len(), fragment.outline);
         driver.waits.add([stage.id]);
 
         let (sender, ended) = unbounded_channel();
@@ -197,6 +197,7 @@ impl StageRun {
                     .insert(place.part(number), Assignment { pieces, pipeline: Arc::clone(&assignment.pipeline) });
             }
         }
+        self.stage.note_finished(&output.report.measured);
         // Progress counts the planned tasks, each with all that has come of it.
         let family = Place::of(place.task())..Place::of(place.task() + 1);
         if self.waiting.range(family.clone()).next().is_none() && self.running.range(family).next().is_none() {

@@ -25,6 +25,10 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+
     /// Adds the line of the script that the error points at, unless it may hold a secret or a value that is hidden.
     pub fn within(mut self, script: &str) -> Self {
         if let Some(Position::Sql(span)) = self.error.position()

@@ -5,6 +5,9 @@ mod args;
 mod demo;
 mod diagnose;
 mod failure;
+mod json_log;
+mod live;
+mod logs;
 mod print;
 mod privacy;
 mod progress;
@@ -63,6 +66,9 @@ fn main() {
 
 async fn run(command: Command) -> Result<(), Stop> {
     privacy::hide_values(command.redacts_keys());
+    if let Some(options) = command.logging() {
+        logs::start(options);
+    }
     match command {
         Command::Demo(demo) => {
             let mut session = builder(&demo.machine).build()?;
@@ -90,16 +96,16 @@ async fn run(command: Command) -> Result<(), Stop> {
         }
         Command::Scheduler(scheduler) => {
             announce("scheduler", scheduler.bind);
-            interruptible(async { Ok(unskew_cluster::run_scheduler(scheduler.bind, note).await?) }).await
+            interruptible(async { Ok(unskew_cluster::run_scheduler(scheduler.bind).await?) }).await
         }
         Command::Executor(executor) => {
-            let args::Executor { scheduler, bind, slots, work_dir, memory_limit } = executor;
+            let args::Executor { scheduler, bind, slots, work_dir, memory_limit, .. } = executor;
             let resources = unskew_engine::resources::Resources::new(slots, memory_limit, work_dir)?;
             let scratch = resources.scratch.path().to_owned();
             announce("executor", bind);
             let functions = Arc::new(FunctionCodec::new(unskew_library::registry()));
             // Ballista takes the signals itself, and tells the scheduler that the executor is leaving.
-            let outcome = unskew_cluster::run_executor(&scheduler, bind, resources, functions, note).await;
+            let outcome = unskew_cluster::run_executor(&scheduler, bind, resources, functions).await;
             let _ = std::fs::remove_dir_all(scratch);
             Ok(outcome?)
         }
@@ -107,10 +113,10 @@ async fn run(command: Command) -> Result<(), Stop> {
 }
 
 fn announce(role: &str, bind: std::net::SocketAddr) {
-    note(format_args!("unskew {role} starting on {bind}"));
+    logs::info(format_args!("unskew {role} starting on {bind}"));
     if !bind.ip().is_loopback() {
-        note(
-            "warning: this port has no authentication or encryption. Whoever can reach it can read shuffled data, and \
+        logs::warning(
+            "this port has no authentication or encryption. Whoever can reach it can read shuffled data, and \
              read and write any file or bucket that the executors can. Keep it on a trusted network.",
         );
     }
@@ -145,7 +151,7 @@ fn exit(outcome: Result<(), Stop>) -> ! {
             3
         }
         Err(Stop::Failed(error)) => {
-            note(format_args!("error: {error}"));
+            logs::error(&error);
             if error.is_about_setting { 2 } else { 1 }
         }
     })

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use unskew::Event;
 
-use crate::{note, privacy};
+use crate::{logs, privacy};
 
 const PATIENCE: Duration = Duration::from_millis(400);
 
@@ -16,7 +16,7 @@ pub fn listener() -> impl Fn(Event) + Send + Sync {
     move |event| {
         let Ok(mut bars) = bars.lock() else { return };
         match event {
-            Event::Warning(warning) => note(format_args!("warning: {}", privacy::message(&warning))),
+            Event::Warning(warning) => logs::warning(privacy::message(&warning)),
             Event::StageStarted { stage, name, tasks } => drop(bars.insert(stage, start(stage, &name, tasks))),
             Event::TasksFinished { stage, tasks } => bars.get(&stage).into_iter().for_each(|bar| bar.inc(tasks as u64)),
             Event::StageFinished { stage } => bars.remove(&stage).into_iter().for_each(|bar| bar.finish_and_clear()),

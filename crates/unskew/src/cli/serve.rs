@@ -8,7 +8,7 @@ use unskew::Session;
 use unskew_diagnose::history::Run;
 
 use crate::args::Serve;
-use crate::{Stop, note, records};
+use crate::{Stop, live, logs, records};
 
 pub async fn run(session: &mut Session, options: &Serve) -> Result<(), Stop> {
     let history = options.history.clone();
@@ -21,17 +21,24 @@ pub async fn run(session: &mut Session, options: &Serve) -> Result<(), Stop> {
         saved
             .map(|outcome| {
                 if let Err(Stop::Failed(error)) = outcome {
-                    note(format_args!("warning: {error}"))
+                    logs::warning(error)
                 }
             })
             .boxed()
     };
+    let activity = Arc::default();
+    let token = live::token(options.token.as_ref());
+    let _page = match options.no_ui {
+        true => None,
+        false => live::open(&activity, options.ui, token.clone(), options.setup.cluster.as_deref()).await?,
+    };
     let options = unskew_connect::Options {
         bind: options.bind,
-        token: options.token.clone().or_else(|| std::env::var("SPARK_CONNECT_AUTHENTICATE_TOKEN").ok()),
+        token,
+        activity,
         session_timeout: Duration::from_millis(options.session_timeout as u64),
         recorder: Arc::new(recorder),
     };
-    note(format_args!("unskew serve starting; set SPARK_REMOTE=sc://{}", options.bind));
+    logs::info(format_args!("unskew serve starting; set SPARK_REMOTE=sc://{}", options.bind));
     Ok(unskew_connect::serve(session.engine().clone(), options).await?)
 }

@@ -6,10 +6,11 @@ use unskew::Session;
 use unskew_tables::Receipt;
 
 use crate::args::Sql;
+use crate::live::Watcher;
 use crate::sql::run_script;
 use crate::{Stop, failure, interruptible, note};
 
-pub async fn run(session: &mut Session, options: &Sql) -> Result<(), Stop> {
+pub async fn run(session: &mut Session, options: &Sql, watcher: &Watcher) -> Result<(), Stop> {
     let mut editor = DefaultEditor::new().map_err(|error| failure("cannot open the terminal", error))?;
     note("End a statement with ; and leave with Ctrl-D. SHOW TABLES; lists the tables.");
     let mut script = String::new();
@@ -29,7 +30,7 @@ pub async fn run(session: &mut Session, options: &Sql) -> Result<(), Stop> {
         }
         let script = std::mem::take(&mut script);
         let _ = editor.add_history_entry(script.trim_end());
-        match interruptible(run_script(session, options, &script, &Receipt::default())).await {
+        match interruptible(run_script(session, options, watcher, &script, &Receipt::default())).await {
             Ok(()) => {}
             Err(Stop::Failed(error)) => note(format_args!("error: {error}")),
             Err(Stop::Signal(2)) => note("stopped"),

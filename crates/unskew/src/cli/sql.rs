@@ -5,21 +5,24 @@ use std::io::IsTerminal;
 use unskew::{Error, SaveMode, Session};
 use unskew_diagnose::history::Run;
 use unskew_diagnose::report::Page;
-use unskew_session::Statement;
+use unskew_session::{Query, Statement};
 use unskew_tables::{Destination, Receipt};
 
-use crate::args::{Mode, Sql};
+use crate::args::{Format, Mode, Sql};
 use crate::failure::Failure;
+use crate::live::Watcher;
 use crate::setup::{read_script, settle_writes};
 use crate::{Stop, interruptible, note, print, privacy, records, shell};
 
 pub async fn run(session: &mut Session, options: &Sql) -> Result<(), Stop> {
+    let watcher = Watcher::new(options).await?;
     if options.script.sql.is_none() && options.script.file.is_none() && std::io::stdin().is_terminal() {
-        return shell::run(session, options).await;
+        return shell::run(session, options, &watcher).await;
     }
     let stores = session.engine().stores();
     let receipt = Receipt::default();
-    let running = async { run_script(session, options, &read_script(&stores, &options.script).await?, &receipt).await };
+    let running =
+        async { run_script(session, options, &watcher, &read_script(&stores, &options.script).await?, &receipt).await };
     let Err(stop) = interruptible(running).await else { return Ok(()) };
     settle_writes().await;
     // A scheduler repeats a run that failed, which would write the rows again.
@@ -33,15 +36,27 @@ pub async fn run(session: &mut Session, options: &Sql) -> Result<(), Stop> {
     Ok(())
 }
 
-pub async fn run_script(session: &mut Session, options: &Sql, script: &str, receipt: &Receipt) -> Result<(), Stop> {
+pub async fn run_script(
+    session: &mut Session,
+    options: &Sql,
+    watcher: &Watcher,
+    script: &str,
+    receipt: &Receipt,
+) -> Result<(), Stop> {
     let script = privacy::admit(session, script, &options.script.variables)?;
-    match run_statements(session, options, &script, receipt).await {
+    match run_statements(session, options, watcher, &script, receipt).await {
         Err(Stop::Failed(failure)) => Err(Stop::Failed(failure.within(&script))),
         outcome => outcome,
     }
 }
 
-async fn run_statements(session: &mut Session, options: &Sql, script: &str, receipt: &Receipt) -> Result<(), Stop> {
+async fn run_statements(
+    session: &mut Session,
+    options: &Sql,
+    watcher: &Watcher,
+    script: &str,
+    receipt: &Receipt,
+) -> Result<(), Stop> {
     let statements = session.engine().statements(script)?;
     let last_query = statements.iter().rposition(Statement::is_query);
     // The statement whose profile is saved.
@@ -55,19 +70,10 @@ async fn run_statements(session: &mut Session, options: &Sql, script: &str, rece
     let mut queries = 0;
     for (index, statement) in statements.into_iter().enumerate() {
         let (is_query, is_last) = (statement.is_query(), Some(index) == last);
-        let is_setting = statement.is_setting();
-        let query = session.engine().execute(statement).await.map_err(|error| {
-            let mut failure = Failure::from(error);
-            failure.is_about_setting |= is_setting;
-            failure
-        })?;
-        privacy::watch(session);
-        match (&query, options.output.as_ref().filter(|_| is_last)) {
-            (Some(query), Some(path)) => query.write_as_typed(destination(path, options, receipt)).await?,
-            (Some(query), None) => print::rows(query, options.format, &session.engine().semantics()?).await?,
-            (None, _) => {}
-        }
-        let query = query.filter(|_| is_query);
+        let output = options.output.as_ref().filter(|_| is_last).map(|path| destination(path, options, receipt));
+        let work =
+            async |session: &mut Session| run_statement(session, statement.clone(), output, options.format).await;
+        let query = watcher.watch(session, statement.text(), work).await?.filter(|_| is_query);
         let written = session.engine().take_write_profile();
         let Some(profile) = query.as_ref().map(|query| query.profile()).or(written) else { continue };
         let stores = session.engine().stores();
@@ -88,6 +94,28 @@ async fn run_statements(session: &mut Session, options: &Sql, script: &str, rece
         records::save(&stores, options.records.history.as_deref(), &Run::of_query(job, profile)).await?;
     }
     Ok(())
+}
+
+/// Gives the query whose rows were printed or written, if there were any.
+async fn run_statement(
+    session: &mut Session,
+    statement: Statement,
+    output: Option<Destination>,
+    format: Format,
+) -> Result<Option<Query>, Stop> {
+    let is_setting = statement.is_setting();
+    let query = session.engine().execute(statement).await.map_err(|error| {
+        let mut failure = Failure::from(error);
+        failure.is_about_setting |= is_setting;
+        failure
+    })?;
+    privacy::watch(session);
+    let Some(query) = query else { return Ok(None) };
+    match output {
+        Some(destination) => query.write_as_typed(destination).await?,
+        None => print::rows(&query, format, &session.engine().semantics()?).await?,
+    }
+    Ok(Some(query))
 }
 
 fn destination(path: &str, options: &Sql, receipt: &Receipt) -> Destination {

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod diagnosis;
+mod servers;
 mod values;
 
 use std::net::SocketAddr;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::diagnosis::{Doctor, History, Keys, Language, Prose, Salt, Trends};
+pub use self::servers::{LogFormat, LogLevel, Logging};
 use self::values::{Pair, address, milliseconds, scale, size};
 
 const SQL_EXAMPLES: &str = "Examples:
@@ -93,6 +95,17 @@ pub enum Command {
 }
 
 impl Command {
+    /// Only a server keeps a log.
+    pub fn logging(&self) -> Option<&Logging> {
+        match self {
+            #[cfg(feature = "serve")]
+            Command::Serve(options) => Some(&options.logging),
+            Command::Scheduler(options) => Some(&options.logging),
+            Command::Executor(options) => Some(&options.logging),
+            _ => None,
+        }
+    }
+
     pub fn redacts_keys(&self) -> bool {
         match self {
             Command::Demo(options) => options.redact_keys,
@@ -147,6 +160,12 @@ pub struct Sql {
     pub profile: Option<String>,
     #[command(flatten)]
     pub records: Records,
+    /// Show the statements on a live page while they run. Any address but loopback needs a token
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub ui: Option<SocketAddr>,
+    /// The live page's password [default: $SPARK_CONNECT_AUTHENTICATE_TOKEN]
+    #[arg(long, requires = "ui")]
+    pub token: Option<String>,
     /// Hide keys, literals and paths in plans, profiles, reports, history and messages
     #[arg(long)]
     pub redact_keys: bool,
@@ -160,7 +179,7 @@ pub struct Serve {
     /// Where to listen. Any address but loopback needs a token
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:15002", value_parser = address)]
     pub bind: SocketAddr,
-    /// What clients must send [default: $SPARK_CONNECT_AUTHENTICATE_TOKEN]
+    /// What clients must send, and the live page's password [default: $SPARK_CONNECT_AUTHENTICATE_TOKEN]
     #[arg(long)]
     pub token: Option<String>,
     /// End a session that has been idle for this long
@@ -169,11 +188,19 @@ pub struct Serve {
     /// Save each query's profile in this folder
     #[arg(long, value_name = "DIR")]
     pub history: Option<String>,
-    /// Hide keys, literals and paths in plans, the history and the log
+    /// Where to serve the live page, /metrics and /healthz [default: the first free port from 127.0.0.1:4040 on]
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub ui: Option<SocketAddr>,
+    /// Serve none of them
+    #[arg(long, conflicts_with = "ui")]
+    pub no_ui: bool,
+    /// Hide keys, literals and paths in plans, the history, the log and the live page
     #[arg(long)]
     pub redact_keys: bool,
     #[command(flatten)]
     pub setup: Setup,
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 #[derive(Args)]
@@ -262,6 +289,8 @@ pub struct Scheduler {
     /// Where to listen. The port has no authentication
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050", value_parser = address)]
     pub bind: SocketAddr,
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 #[derive(Args)]
@@ -281,6 +310,8 @@ pub struct Executor {
     /// Memory to use before spilling, such as 512m or 8g [default: 70% of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory_limit: Option<u64>,
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
