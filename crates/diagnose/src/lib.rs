@@ -15,4 +15,4 @@ mod times;
 
 pub use doctor::Diagnosis;
 pub use findings::Finding;
-pub use log::{Application, LogError};
+pub use log::{Application, LogError, QueryUsage};

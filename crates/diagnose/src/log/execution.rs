@@ -5,6 +5,7 @@ use super::lineage::Aliases;
 use super::operators::Totals;
 use super::plan::Node;
 use super::query::{self, Outline, Query};
+use super::usage::QueryUsage;
 
 const MAX_DESCRIPTION_CHARACTERS: usize = 2000;
 
@@ -51,6 +52,10 @@ impl Execution {
             self.plans.push(plan);
         }
         Ok(())
+    }
+
+    pub fn usage(&self, id: u64) -> Option<QueryUsage> {
+        Some(QueryUsage::of(id, self.line.clone(), self.plans.first()?))
     }
 
     /// `None` if it had no plan.

@@ -113,6 +113,7 @@ impl Listener {
             }
             "EnvironmentUpdate" => {
                 overlay(&mut self.settings, &notice.properties);
+                application.usage.note_settings(&notice.properties);
                 let parallelism = notice.properties.get("spark.default.parallelism");
                 self.default_parallelism = parallelism.and_then(|number| number.as_ref()?.trim().parse().ok());
             }
@@ -245,7 +246,12 @@ impl Listener {
     }
 
     fn end_query(&mut self, id: u64) {
-        let Some(mut execution) = self.executions.remove(&id).filter(|query| !query.stages.is_empty()) else { return };
+        let Some(mut execution) = self.executions.remove(&id) else { return };
+        self.application.usage.note_settings(&execution.settings);
+        self.application.usage.queries.extend(execution.usage(id));
+        if execution.stages.is_empty() {
+            return;
+        }
         let Some(query) = execution.end(id).map(Arc::new) else { return };
         let tops = Tops::new(&execution.plans);
         for position in &execution.stages {

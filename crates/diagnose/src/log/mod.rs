@@ -12,7 +12,9 @@ mod plan;
 mod printed;
 pub mod query;
 pub mod scan;
+mod usage;
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, ErrorKind, Read};
 use std::path::Path;
 use std::sync::Arc;
@@ -24,8 +26,37 @@ pub use self::expression::identifier;
 use self::listener::Listener;
 use self::operators::Operators;
 use self::query::Query;
+pub use self::usage::QueryUsage;
+use self::usage::Usage;
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
+/// The methods of an RDD that start a job or end a stage.
+const RDD_METHODS: [&str; 24] = [
+    "aggregate",
+    "aggregateByKey",
+    "collect",
+    "collectAsMap",
+    "combineByKey",
+    "count",
+    "countByKey",
+    "countByValue",
+    "distinct",
+    "first",
+    "fold",
+    "foreach",
+    "foreachPartition",
+    "groupByKey",
+    "join",
+    "map",
+    "reduce",
+    "reduceByKey",
+    "runJob",
+    "saveAsTextFile",
+    "sortByKey",
+    "sum",
+    "take",
+    "treeAggregate",
+];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {cause}")]
@@ -52,6 +83,7 @@ pub struct Application {
     pub(crate) has_ended: bool,
     pub(crate) stages: Vec<Stage>,
     pub warnings: Vec<String>,
+    pub usage: Usage,
 }
 
 /// One attempt of a stage.
@@ -139,6 +171,15 @@ impl Application {
 
     pub fn wall_ms(&self) -> u64 {
         self.latest.saturating_sub(self.started)
+    }
+
+    /// The stages that belong to no query, by names such as `reduceByKey at job.py:7`, each with the first of its ids.
+    /// Those that list files or infer a schema are named after a reader's method, and are left out.
+    pub fn rdd_stages(&self) -> BTreeMap<&str, u32> {
+        let is_rdd_method =
+            |name: &str| name.split_once(" at ").is_some_and(|(method, _)| RDD_METHODS.contains(&method));
+        let stages = self.stages.iter().rev().filter(|stage| stage.query.is_none() && is_rdd_method(&stage.name));
+        stages.map(|stage| (stage.name.as_str(), stage.id)).collect()
     }
 
     /// Major and minor. A log that does not say is taken to be recent.

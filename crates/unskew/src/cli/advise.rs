@@ -68,7 +68,7 @@ pub async fn keys(session: &mut Session, options: &args::Keys) -> Result<(), Sto
     })
     .await?;
     match keys.hottest_share() {
-        share if options.check && share > options.max_share => Err(Stop::Skewed(format!(
+        share if options.check && share > options.max_share => Err(Stop::Found(format!(
             "a hot key has {} of the rows, and --max-share allows {}",
             percent(share),
             percent(options.max_share)

@@ -14,7 +14,7 @@ use crate::{Stop, failure, note, print, privacy, records};
 
 const RUNS_READ_AT_ONCE: usize = 16;
 
-async fn read_log(stores: &Stores, log: &str) -> Result<Application, Stop> {
+pub async fn read_log(stores: &Stores, log: &str) -> Result<Application, Stop> {
     let scratch = unskew_tables::Scratch::new(&std::env::temp_dir(), "unskew-")
         .map_err(|error| failure("temporary folder", error))?;
     let path = unskew_tables::local_copy(stores, log, scratch.path()).await?;
@@ -49,7 +49,7 @@ pub async fn doctor(options: &args::Doctor) -> Result<(), Stop> {
     .await?;
     let is_costly = |lost_ms| lost_ms >= 1000 * u64::from(options.max_lost_seconds);
     match diagnosis.findings.iter().find(|finding| options.check && finding.is_skew() && is_costly(finding.lost_ms)) {
-        Some(finding) => Err(Stop::Skewed(finding.title())),
+        Some(finding) => Err(Stop::Found(finding.title())),
         None => Ok(()),
     }
 }
@@ -120,7 +120,7 @@ pub async fn history(options: &args::History) -> Result<(), Stop> {
     })
     .await?;
     match history.jobs.iter().filter(|job| !job.flags.is_empty()).count() {
-        flagged if options.check && flagged > 0 => Err(Stop::Skewed(format!("{flagged} job(s) are flagged"))),
+        flagged if options.check && flagged > 0 => Err(Stop::Found(format!("{flagged} job(s) are flagged"))),
         _ => Ok(()),
     }
 }

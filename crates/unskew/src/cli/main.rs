@@ -2,6 +2,7 @@
 
 mod advise;
 mod args;
+mod check;
 mod demo;
 mod diagnose;
 mod failure;
@@ -39,8 +40,8 @@ const STACK_BYTES: usize = 256 << 20;
 /// Why a command did not run to its end.
 pub enum Stop {
     Failed(Failure),
-    /// `--check` found what it looks for.
-    Skewed(String),
+    /// `check` or `--check` found what it looks for.
+    Found(String),
     Signal(i32),
     /// Whoever read standard output has gone, as `head` does.
     PipeClosed,
@@ -77,6 +78,9 @@ async fn run(command: Command) -> Result<(), Stop> {
             outcome
         }
         Command::Sql(options) => in_session(&options.setup, async |session| sql::run(session, &options).await).await,
+        Command::Check(options) => {
+            in_session(&options.setup, async |session| interruptible(check::run(session, &options)).await).await
+        }
         Command::Keys(options) => {
             in_session(&options.setup, async |session| interruptible(advise::keys(session, &options)).await).await
         }
@@ -146,7 +150,7 @@ fn exit(outcome: Result<(), Stop>) -> ! {
     std::process::exit(match outcome {
         Ok(()) | Err(Stop::PipeClosed) => 0,
         Err(Stop::Signal(number)) => 128 + number,
-        Err(Stop::Skewed(finding)) => {
+        Err(Stop::Found(finding)) => {
             note(format_args!("check failed: {finding}"));
             3
         }

@@ -95,7 +95,7 @@ async fn read_properties(named: Option<&str>, conf: &[(String, String)]) -> Resu
     Ok(Some(Properties { file, entries }))
 }
 
-async fn read_text(stores: &Stores, path: &str) -> Result<String, Stop> {
+pub async fn read_text(stores: &Stores, path: &str) -> Result<String, Stop> {
     let text = String::from_utf8(unskew_tables::read_file(stores, path).await?.into())
         .ok()
         .filter(|text| !text.contains('\0'));

@@ -19,6 +19,11 @@ const SQL_EXAMPLES: &str = "Examples:
   unskew sql --data s3://lake/raw --file daily.sql --var day=2024-01-31 \\
       --output s3://lake/daily --partition-by day --mode overwrite-partitions";
 
+const CHECK_EXAMPLES: &str = "Examples:
+  unskew check jobs/
+  unskew check daily.sql --data s3://lake/raw --var day=2024-01-31
+  unskew check spark-events/eventlog_v2_app-20240131-0007";
+
 const KEYS_EXAMPLES: &str = "Examples:
   unskew keys events/ --key account_id
   unskew keys s3://lake/clicks --key 'user_id, to_date(at)' --where \"country = 'FR'\"
@@ -67,6 +72,9 @@ pub enum Command {
     /// Run Spark SQL over files. Without SQL or --file, on a terminal, open a shell
     #[command(after_help = SQL_EXAMPLES)]
     Sql(Box<Sql>),
+    /// List everything that would stop a Spark job here, without running it. Exit with 3 if there is anything
+    #[command(after_help = CHECK_EXAMPLES)]
+    Check(Box<Check>),
     /// Name a table's hot keys, and say what Spark would do about them
     #[command(after_help = KEYS_EXAMPLES)]
     Keys(Box<Keys>),
@@ -201,6 +209,20 @@ pub struct Serve {
     pub setup: Setup,
     #[command(flatten)]
     pub logging: Logging,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// SQL files, PySpark scripts, Spark event logs, or folders of them
+    #[arg(value_name = "PATH", required = true)]
+    pub paths: Vec<String>,
+    /// How to print the findings
+    #[arg(long, value_enum, ignore_case = true, default_value = "table")]
+    pub format: Prose,
+    #[command(flatten)]
+    pub variables: Variables,
+    #[command(flatten)]
+    pub setup: Setup,
 }
 
 #[derive(Args)]

@@ -1,0 +1,57 @@
+//! Asks a session about the parts of one job, and notes its refusals.
+
+use std::collections::HashSet;
+
+use unskew_session::Session;
+use unskew_tables::Format;
+
+use crate::report::{Kind, Place, Report};
+use crate::ways_round;
+
+pub struct Judge<'a> {
+    /// A copy, which takes on the job's settings and temporary views.
+    pub session: Session,
+    pub report: &'a mut Report,
+    /// The functions that the job defines, in lower case.
+    pub own_functions: HashSet<String>,
+    /// The tables and views that the job makes or changes in a way that only a run would show, by their last names.
+    pub unknown_tables: HashSet<String>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(session: &Session, file: &str, report: &'a mut Report) -> Self {
+        report.files.push(file.to_owned());
+        Self { session: session.clone(), report, own_functions: HashSet::new(), unknown_tables: HashSet::new() }
+    }
+
+    pub fn has_function(&self, name: &str) -> bool {
+        self.session.registry().get(name).is_some()
+    }
+
+    pub fn function(&mut self, place: &Place, name: &str) {
+        if !self.own_functions.contains(&name.to_lowercase())
+            && let Err(error) = self.session.registry().find(name)
+        {
+            self.report.block(place, Kind::Function, error.message(), ways_round::of_function(name));
+        }
+    }
+
+    pub fn format(&mut self, place: &Place, name: &str) {
+        if let Err(error) = Format::of_provider(name) {
+            self.report.block(place, Kind::Format, error.message(), ways_round::of_format(name));
+        }
+    }
+
+    pub fn setting(&mut self, place: &Place, key: &str, value: &str) {
+        if let Err(error) = self.session.set(key, value) {
+            self.report.block(place, Kind::Setting, error.message(), ways_round::SETTING);
+        }
+    }
+}
+
+impl Drop for Judge<'_> {
+    /// Only this session knows the secrets that the job has set.
+    fn drop(&mut self) {
+        self.report.scrub(|message| self.session.settings().secrets().scrub(message));
+    }
+}

@@ -1,0 +1,24 @@
+"""`unskew check` on a log that the real Spark has written."""
+
+from product import answer
+
+
+def test_a_log_gives_the_blockers_and_the_stragglers_that_would_be_divided(spark, tmp_path):
+    with spark.application({"spark.sql.shuffle.partitions": "8"}) as (session, logs):
+        session.sql("SELECT w, max(note) FROM facts JOIN dims USING (k) GROUP BY w").write.parquet(
+            str(tmp_path / "out")
+        )
+        session.conf.set("spark.sql.files.ignoreCorruptFiles", "true")
+        session.sql("SELECT sentences(name), upper(name), CAST(k AS INT) FROM dims LIMIT 1").collect()
+        session.range(1).write.xml(str(tmp_path / "xml"), rowTag="row")
+        session.sparkContext.parallelize([1], 1).collect()
+    found = answer("check", logs, status=3)
+    blockers = {blocker["kind"]: blocker for blocker in found["blockers"]}
+    assert len(found["blockers"]) == 4 and all(blocker["way_round"] for blocker in blockers.values())
+    assert "ignoreCorruptFiles" in blockers["setting"]["message"]
+    assert "sentences" in blockers["function"]["message"] and blockers["function"]["within"].startswith("query ")
+    assert "xml" in blockers["format"]["message"]
+    assert "RDD" in blockers["api"]["message"] and blockers["api"]["within"].startswith("stage ")
+    stragglers = [(it["kind"], it["divided"]) for it in found["stragglers"] if it["kind"] != "slow_task"]
+    assert stragglers == [("join_skew", True)]
+    assert "check the scripts too" in found["not_judged"][0]["message"]
