@@ -99,8 +99,8 @@ for sql in {statements!r}:
 
 
 @contextmanager
-def started(folder, command, *flags):
-    port = free_port()
+def started(folder, command, *flags, port=None):
+    port = port or free_port()
     log = folder / f"{command}-{port}.log"
     if command == "serve" and "--no-ui" not in flags:
         flags = (*flags, f"--ui=127.0.0.1:{port + 1}")

@@ -27,6 +27,7 @@ use unskew_tables::{StoreSettings, Stores};
 
 use crate::codec::{self, Functions};
 use crate::fetch::{Fetcher, file_path};
+use crate::gate::Gate;
 use crate::metrics::ExecutorMetrics;
 use crate::read_ahead::ReadAhead;
 use crate::tables::{Shelf, Tables};
@@ -48,6 +49,8 @@ pub struct Engine {
     pub files: Arc<AtomicU64>,
     pub shelf: Arc<Shelf>,
     pub metrics: ExecutorMetrics,
+    /// Under TLS.
+    pub gate: Option<Gate>,
 }
 
 impl Engine {
@@ -73,8 +76,12 @@ impl ExecutionEngine for Engine {
         _: Vec<usize>,
         plan: Plan,
         work_dir: &str,
-        _: &SessionConfig,
+        settings: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
+        if self.gate.as_ref().is_some_and(|gate| !gate.has_passed(settings)) {
+            tracing::warn!("refused a task that did not come through the TLS port");
+            return exec_err!("{FOREIGN_JOB}");
+        }
         // Ballista has put its own writer on top of the row that holds our task.
         let leaf = std::iter::successors(Some(&plan), |node| node.children().first().copied()).last().unwrap_or(&plan);
         let Some(folder) = JobId::folder_of(job.as_str()) else { return exec_err!("{FOREIGN_JOB}") };

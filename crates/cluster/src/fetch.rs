@@ -8,7 +8,6 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes, to_bytes};
@@ -21,9 +20,10 @@ use datafusion::common::Result;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tonic::codegen::Service;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 
 use crate::members::Members;
+use crate::network::PATIENCE;
 use crate::wire::{Folder, Lost, external, is_plain_name};
 
 const PATH: &str = "/blocks";
@@ -31,18 +31,6 @@ const PATH: &str = "/blocks";
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// More than a batch of Arrow's strings can hold.
 const MAX_ANSWER_BYTES: u64 = 4 << 30;
-const PATIENCE: Duration = Duration::from_secs(5);
-const WINDOW_BYTES: u32 = 16 << 20;
-
-/// A connection that breaks when its peer has not answered a ping within `longest_pause`.
-pub fn channel(url: String, longest_pause: Duration) -> Result<Channel> {
-    let endpoint = Endpoint::from_shared(url).map_err(external)?.connect_timeout(PATIENCE).tcp_nodelay(true);
-    let endpoint = endpoint.http2_keep_alive_interval(PATIENCE).keep_alive_timeout(longest_pause);
-    Ok(endpoint
-        .initial_stream_window_size(WINDOW_BYTES)
-        .initial_connection_window_size(4 * WINDOW_BYTES)
-        .connect_lazy())
-}
 
 pub fn file_path(work_dir: &Path, folder: &str, stage: usize, file: u64) -> Result<PathBuf> {
     create_shuffle_path(work_dir, &folder.to_owned().into(), stage, 0, Some(file), true)
@@ -114,7 +102,7 @@ impl Fetcher {
         let known = self.channels.lock().get(&folder.executor).cloned();
         let connect = || {
             let _entered = self.runtime.enter();
-            let channel = channel(format!("http://{}", folder.address()), 2 * PATIENCE)?;
+            let channel = self.members.network().channel(&folder.address(), 2 * PATIENCE)?;
             Result::<_>::Ok(self.channels.lock().entry(folder.executor.clone()).or_insert(channel).clone())
         };
         let mut channel = known.map_or_else(connect, Ok)?;

@@ -25,9 +25,10 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 use tonic::transport::Channel;
 
-use crate::fetch::channel;
+use crate::network::SchedulerUrl;
 use crate::wire::{
-    Folder, JobId, LONGEST_PAUSE, Label, Order, SIGN_OF_LIFE, WaveId, error_name, no_scheduler, unwrap_error,
+    Folder, JobId, LONGEST_PAUSE, Label, Order, SIGN_OF_LIFE, WaveId, error_name, no_scheduler, root_cause,
+    unwrap_error,
 };
 
 /// Half of what the scheduler takes in one message.
@@ -43,7 +44,7 @@ type Grpc = SchedulerGrpcClient<Channel>;
 /// The scheduler as one query sees it.
 #[derive(Debug)]
 pub struct Scheduler {
-    url: String,
+    url: SchedulerUrl,
     query: String,
     /// For all requests but jobs.
     grpc: Grpc,
@@ -57,11 +58,11 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(url: &str, chores: TaskTracker) -> Result<Arc<Self>> {
+    pub fn new(url: &SchedulerUrl, chores: TaskTracker) -> Result<Arc<Self>> {
         let query = uuid::Uuid::new_v4().simple().to_string();
         tracing::info!(cluster_query = query, "running on the cluster");
         Ok(Arc::new(Self {
-            url: url.to_owned(),
+            url: url.clone(),
             query,
             error: OnceLock::new(),
             grpc: connect(url)?,
@@ -106,7 +107,7 @@ impl Scheduler {
             query: Some(Query::PhysicalPlan(plan)),
         });
         let connection = self.connection_for_job()?;
-        let unreachable = |error: tonic::Status| no_scheduler(&self.url, &error);
+        let unreachable = |error: tonic::Status| no_scheduler(&self.url, root_cause(&error));
         let mut news = Grpc::clone(&connection).execute_query_push(request).await.map_err(unreachable)?.into_inner();
         while let Some(answer) = news.message().await.map_err(unreachable)? {
             if let Some(end @ (Status::Successful(_) | Status::Failed(_))) = answer.status.and_then(|job| job.status) {
@@ -136,8 +137,8 @@ impl Drop for Scheduler {
     }
 }
 
-fn connect(url: &str) -> Result<Grpc> {
-    Ok(SchedulerGrpcClient::new(channel(url.to_owned(), LONGEST_PAUSE)?))
+fn connect(url: &SchedulerUrl) -> Result<Grpc> {
+    Ok(SchedulerGrpcClient::new(url.channel(LONGEST_PAUSE)?))
 }
 
 fn settings(label: &Label) -> Vec<KeyValuePair> {

@@ -9,9 +9,9 @@ use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::wire::{Identity, LONGEST_PAUSE, VERSION, external, no_scheduler, scheduler_url};
+use crate::network::{Network, PATIENCE, SchedulerUrl};
+use crate::wire::{Identity, LONGEST_PAUSE, VERSION, external, no_scheduler, root_cause};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Long enough for an executor that is just starting, or restarting, to register.
 const EXECUTOR_PATIENCE: Duration = Duration::from_secs(10);
 /// For this long, all who wait for something share one answer of the scheduler.
@@ -48,7 +48,7 @@ type Listing = Shared<BoxFuture<'static, SharedResult<Arc<Vec<Executor>>>>>;
 
 #[derive(Debug)]
 pub struct Members {
-    url: String,
+    url: SchedulerUrl,
     http: reqwest::Client,
     /// With the time at which it was asked for.
     latest: Mutex<Option<(Instant, Listing)>>,
@@ -57,25 +57,20 @@ pub struct Members {
 }
 
 impl Members {
-    pub fn new(url: &str) -> Result<Arc<Self>> {
-        // The scheduler speaks plain HTTP, and reading the system's certificates would delay each query.
-        let http = reqwest::Client::builder()
-            .tls_built_in_root_certs(false)
-            .no_proxy()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(LONGEST_PAUSE);
+    pub fn new(url: &SchedulerUrl) -> Result<Arc<Self>> {
+        // A scheduler that is only paused takes a connection, but does not finish a handshake.
+        let connect_timeout = if url.network.has_tls() { LONGEST_PAUSE } else { PATIENCE };
+        let http = url.network.http().connect_timeout(connect_timeout).timeout(LONGEST_PAUSE);
         Ok(Arc::new(Self {
-            url: url.to_owned(),
+            url: url.clone(),
             http: http.build().map_err(external)?,
             latest: Mutex::default(),
             runtime: tokio::runtime::Handle::current(),
         }))
     }
 
-    /// For a URL as a user wrote it.
-    pub fn of_cluster(url: &str) -> Result<Arc<Self>> {
-        let (host, port) = scheduler_url(url).map_err(unskew_engine::raised)?;
-        Self::new(&format!("http://{host}:{port}"))
+    pub(crate) fn network(&self) -> &Network {
+        &self.url.network
     }
 
     pub async fn in_service(&self) -> Result<Vec<Member>> {
@@ -101,7 +96,7 @@ impl Members {
         let request = self.http.get(format!("{url}/api/executors"));
         let answer = self.runtime.spawn(async { request.send().await?.error_for_status()?.json().await });
         let listing = async move {
-            let executors = answer.await.map_err(external)?.map_err(|error| no_scheduler(&url, &error))?;
+            let executors = answer.await.map_err(external)?.map_err(|error| unanswered(&url, &error))?;
             Ok(Arc::new(executors))
         };
         listing.boxed().shared()
@@ -163,4 +158,17 @@ impl Members {
     async fn lacks(&self, id: &str, max_age: Duration) -> bool {
         self.list(max_age).await.is_ok_and(|executors| executors.iter().all(|executor| executor.id != id))
     }
+}
+
+/// Where only one end has TLS, the other hears gibberish, and its error does not say why.
+fn unanswered(url: &SchedulerUrl, error: &reqwest::Error) -> DataFusionError {
+    let cause = root_cause(error);
+    let hint = match url.network.has_tls() {
+        false if error.is_request() && !error.is_connect() && !error.is_timeout() => {
+            "; if it has TLS, give --tls-cert, --tls-key and --tls-ca"
+        }
+        true if !error.is_timeout() => "; it must run with TLS, and each end must trust the other's certificate",
+        _ => "",
+    };
+    no_scheduler(url, format_args!("{cause}{hint}"))
 }

@@ -11,6 +11,8 @@ use axum::Router;
 use axum::routing::get;
 use ballista_core::serde::scheduler::ExecutorMetadata;
 
+use crate::network::Network;
+
 pub const TIMEOUT: Duration = Duration::from_millis(1500);
 const PATH: &str = "/pulse";
 const WORK: Duration = Duration::from_millis(4);
@@ -53,8 +55,9 @@ fn work() {
     }
 }
 
-pub async fn take(http: &reqwest::Client, executor: &ExecutorMetadata) -> Pulse {
-    let request = http.get(format!("http://{}:{}{PATH}", executor.host, executor.port)).timeout(TIMEOUT);
+pub async fn take(network: &Network, http: &reqwest::Client, executor: &ExecutorMetadata) -> Pulse {
+    let url = network.url(&format!("{}:{}", executor.host, executor.port));
+    let request = http.get(url + PATH).timeout(TIMEOUT);
     let asked = Instant::now();
     match async { request.send().await?.error_for_status()?.text().await }.await {
         Ok(id) if id == executor.id => Pulse::Late(asked.elapsed().saturating_sub(2 * WORK + REST)),

@@ -1,18 +1,19 @@
 //! Starts Ballista's scheduler and executor, set to outlast each other's pauses.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use ballista_core::error::BallistaError;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
-use ballista_core::serde::protobuf::{ExecutorStatus, HeartBeatParams, executor_status};
+use ballista_core::serde::protobuf::{ExecutorRegistration, ExecutorStatus, HeartBeatParams, executor_status};
 use ballista_core::utils::create_grpc_server;
 use ballista_executor::ArrowFlightServerProvider;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process, structure_executor_metadata};
 use ballista_executor::executor_server::TERMINATING;
-use tokio::net::{TcpListener, TcpSocket};
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
@@ -20,13 +21,17 @@ use tonic::transport::Channel;
 use unskew_engine::resources::Resources;
 use unskew_engine::{BAD_SETTING, FAILURE, error_of};
 use unskew_plan::Error;
+use unskew_tls::Unusable;
 
 use crate::codec::Functions;
 use crate::executor::Engine;
-use crate::fetch::{Fetcher, channel};
+use crate::fetch::Fetcher;
+use crate::gate::{self, Gate};
 use crate::members::Members;
 use crate::metrics::ExecutorMetrics;
-use crate::wire::{Identity, LAUNCH_BYTES, NEVER_SECONDS, scheduler_url};
+use crate::network::{Network, SchedulerUrl};
+use crate::relay::Relay;
+use crate::wire::{Identity, LAUNCH_BYTES, NEVER_SECONDS};
 use crate::{fetch, pulse, scheduler};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -41,48 +46,68 @@ fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
     let open = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
-        // Connections inherit this. Without it each answer waits 40 ms for an acknowledgement.
-        socket.set_nodelay(true)?;
         socket.bind(address)?;
         socket.listen(1024)
     };
     open().map_err(|error| FAILURE.error(format!("cannot listen on {address}: {error}")))
 }
 
-pub async fn run_scheduler(bind: SocketAddr) -> Result<(), Error> {
-    let served = scheduler::serve(listen(bind)?, advertised(bind)).await;
+pub async fn run_scheduler(bind: SocketAddr, network: Network) -> Result<(), Error> {
+    if let Some(membership) = &network.membership {
+        membership.check_as_client().map_err(unusable)?;
+    }
+    let served = scheduler::serve(listen(bind)?, advertised(bind), network).await;
     served.map_err(|error| FAILURE.error(format!("the scheduler stopped: {error}")))
 }
 
-pub async fn run_executor(
-    scheduler: &str,
-    bind: SocketAddr,
-    resources: Arc<Resources>,
-    functions: Functions,
-) -> Result<(), Error> {
-    let (scheduler_host, scheduler_port) = scheduler_url(scheduler)?;
-    // Ballista panics or says little when a port is taken, so both are tried first.
+pub struct ExecutorOptions {
+    pub scheduler: SchedulerUrl,
+    pub bind: SocketAddr,
+    /// The name under which the others reach it, if not its address.
+    pub host: Option<String>,
+    pub resources: Arc<Resources>,
+    pub functions: Functions,
+}
+
+pub async fn run_executor(options: ExecutorOptions) -> Result<(), Error> {
+    let ExecutorOptions { scheduler, bind, host, resources, functions } = options;
+    let network = &scheduler.network;
+    // Ballista panics or says little when a port is taken, so they are tried first.
     listen(bind)?;
-    listen(SocketAddr::new(bind.ip(), bind.port() + 1))?;
-    let reached = tokio::time::timeout(SCHEDULER_PATIENCE, async {
-        while tokio::net::TcpStream::connect(format!("{scheduler_host}:{scheduler_port}")).await.is_err() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    });
-    reached.await.map_err(|_| {
-        FAILURE.error(format!("no scheduler answers at {scheduler}; start one with `unskew scheduler`"))
-    })?;
+    if !network.has_tls() {
+        listen(SocketAddr::new(bind.ip(), bind.port() + 1))?;
+    }
+    let mut host = host.or_else(|| (!bind.ip().is_unspecified()).then(|| advertised(bind)));
+    let own_address = await_scheduler(&scheduler).await?;
+    if let Some(membership) = &network.membership {
+        membership.check_as_client().map_err(unusable)?;
+        membership.check_as_server(host.get_or_insert_with(|| advertised(own_address))).map_err(unusable)?;
+    }
+    let members = Members::new(&scheduler).map_err(error_of)?;
+    // Ballista would not say why the scheduler turns us away.
+    members.in_service().await.map_err(error_of)?;
+
     let (executor_id, work_dir) = (Identity::new_id(resources.task_memory()), resources.scratch.path().join("blocks"));
     std::fs::create_dir(&work_dir)
         .map_err(|error| FAILURE.error(format!("cannot create {}: {error}", work_dir.display())))?;
-    let url = format!("http://{scheduler_host}:{scheduler_port}");
-    let fetcher = Fetcher::new(Some((executor_id.clone(), work_dir.clone())), Members::new(&url).map_err(error_of)?);
-    let registered = Arc::new(Notify::new());
+    let fetcher = Fetcher::new(Some((executor_id.clone(), work_dir.clone())), members);
     let vcores = resources.threads;
     let metrics = ExecutorMetrics::default();
-    let routes = pulse::route(executor_id.clone()).merge(metrics.routes(vcores));
+    let mut routes =
+        pulse::route(executor_id.clone()).merge(metrics.routes(vcores)).merge(fetch::route(work_dir.clone()));
+    let connection = scheduler.channel(SCHEDULER_PATIENCE).map_err(error_of)?;
+    let cannot_start = |error| FAILURE.error(format!("cannot open a local socket for TLS: {error}"));
+    let gate = network.has_tls().then(Gate::new).transpose().map_err(cannot_start)?;
+    let mut relay = None;
+    let mut task_address = SocketAddr::new(bind.ip(), bind.port() + 1);
+    if let Some(gate) = &gate {
+        routes = routes.merge(gate.routes().map_err(error_of)?);
+        relay = Some(Relay::new(gate::routes_to_scheduler(connection.clone())).map_err(cannot_start)?);
+        task_address = gate.inner;
+    }
     let engine = Engine {
         metrics,
+        gate,
         resources,
         fetcher,
         functions,
@@ -90,15 +115,17 @@ pub async fn run_executor(
         files: Arc::default(),
         shelf: Arc::default(),
     };
+    let registered = Arc::new(Notify::new());
     let config = Arc::new(ExecutorProcessConfig {
-        override_arrow_flight_service: Some(blocks_and(routes, Arc::clone(&registered))),
+        override_arrow_flight_service: Some(own_port(routes, bind, network.clone(), Arc::clone(&registered))?),
+        override_create_grpc_client_endpoint: relay.as_ref().map(|relay| Arc::clone(&relay.hook)),
         executor_id,
-        bind_host: if bind.is_ipv6() { format!("[{}]", bind.ip()) } else { bind.ip().to_string() },
-        external_host: (!bind.ip().is_unspecified()).then(|| advertised(bind)),
+        bind_host: as_host(task_address.ip()),
+        external_host: host,
         port: bind.port(),
-        grpc_port: bind.port() + 1,
-        scheduler_host,
-        scheduler_port,
+        grpc_port: task_address.port(),
+        scheduler_host: scheduler.host.clone(),
+        scheduler_port: scheduler.port,
         vcores,
         work_dir: Some(work_dir.display().to_string()),
         // Ballista's executor exits when five of its heartbeats have failed. So it sends only the first, and we the others.
@@ -109,38 +136,66 @@ pub async fn run_executor(
         override_execution_engine: Some(Arc::new(engine)),
         ..ExecutorProcessConfig::default()
     });
-    let connection = channel(url, SCHEDULER_PATIENCE).map_err(error_of)?;
-    let _heartbeats =
-        AbortOnDropHandle::new(tokio::spawn(send_heartbeats(Arc::clone(&config), connection, registered)));
+    let mut registration = structure_executor_metadata(&config, vcores as u32);
+    if network.has_tls() {
+        gate::name_outer_port(&mut registration);
+    }
+    let _heartbeats = AbortOnDropHandle::new(tokio::spawn(send_heartbeats(registration, connection, registered)));
     start_executor_process(config).await.map_err(|error| FAILURE.error(format!("the executor stopped: {error}")))?;
     tracing::info!("left the cluster");
     Ok(())
 }
 
-/// Serves blocks and the other routes on one port. Ballista starts it once the executor has registered.
-fn blocks_and(routes: axum::Router, registered: Arc<Notify>) -> Arc<ArrowFlightServerProvider> {
-    Arc::new(move |work_dir, address, mut shutdown, config| {
+fn unusable(cause: Unusable) -> Error {
+    BAD_SETTING.error(cause.to_string())
+}
+
+/// Gives the address from which it was reached.
+async fn await_scheduler(scheduler: &SchedulerUrl) -> Result<SocketAddr, Error> {
+    let reached = tokio::time::timeout(SCHEDULER_PATIENCE, async {
+        loop {
+            match TcpStream::connect(scheduler.address()).await.and_then(|stream| stream.local_addr()) {
+                Ok(address) => return address,
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    });
+    let absent = |_| FAILURE.error(format!("no scheduler answers at {scheduler}; start one with `unskew scheduler`"));
+    reached.await.map_err(absent)
+}
+
+/// Serves the routes. Ballista starts it once the executor has registered.
+fn own_port(
+    routes: axum::Router,
+    bind: SocketAddr,
+    network: Network,
+    registered: Arc<Notify>,
+) -> Result<Arc<ArrowFlightServerProvider>, Error> {
+    // The scheduler tries the port for tasks before it registers an executor, and under TLS that is this one.
+    let opened_early = Mutex::new(network.has_tls().then(|| listen(bind)).transpose()?);
+    Ok(Arc::new(move |_, _, mut shutdown, config| {
         registered.notify_one();
-        let routes = Routes::from(routes.clone().merge(fetch::route(work_dir.into())));
-        let server = create_grpc_server(&config).accept_http1(true).add_routes(routes);
-        tokio::spawn(
-            async move { server.serve_with_shutdown(address, shutdown.recv()).await.map_err(BallistaError::from) },
-        )
-    })
+        let listener = opened_early.lock().take().map_or_else(|| listen(bind), Ok).map(|it| network.listener(it));
+        let server = create_grpc_server(&config).accept_http1(true).add_routes(Routes::from(routes.clone()));
+        tokio::spawn(async move {
+            let listener = listener.map_err(|error| BallistaError::General(error.to_string()))?;
+            Ok(server.serve_with_incoming_shutdown(listener.into_stream(), shutdown.recv()).await?)
+        })
+    }))
 }
 
 /// A heartbeat registers the executor again with a scheduler that has dropped it, or has been restarted.
-async fn send_heartbeats(config: Arc<ExecutorProcessConfig>, connection: Channel, registered: Arc<Notify>) {
+async fn send_heartbeats(registration: ExecutorRegistration, connection: Channel, registered: Arc<Notify>) {
     let heartbeat = HeartBeatParams {
-        executor_id: config.executor_id.clone(),
+        executor_id: registration.id.clone(),
         metrics: Vec::new(),
         status: Some(ExecutorStatus { status: Some(executor_status::Status::Active(String::new())) }),
-        metadata: Some(structure_executor_metadata(&config, config.vcores as u32)),
+        metadata: Some(registration),
     };
     let mut scheduler = SchedulerGrpcClient::new(connection);
     // Ballista's own registration would fail if a heartbeat came before it.
     registered.notified().await;
-    tracing::info!(slots = config.vcores, "joined the scheduler");
+    tracing::info!("joined the scheduler");
     let mut was_heard = true;
     while !TERMINATING.load(Ordering::Acquire) {
         let answer = scheduler.heart_beat_from_executor(heartbeat.clone()).await;
@@ -156,9 +211,12 @@ async fn send_heartbeats(config: Arc<ExecutorProcessConfig>, connection: Channel
 
 /// The name under which other machines reach a server.
 fn advertised(bind: SocketAddr) -> String {
-    match bind {
-        _ if bind.ip().is_unspecified() => sysinfo::System::host_name().unwrap_or_else(|| "localhost".to_owned()),
-        SocketAddr::V4(address) => address.ip().to_string(),
-        SocketAddr::V6(address) => format!("[{}]", address.ip()),
+    match bind.ip().is_unspecified() {
+        true => sysinfo::System::host_name().unwrap_or_else(|| "localhost".to_owned()),
+        false => as_host(bind.ip()),
     }
+}
+
+fn as_host(address: IpAddr) -> String {
+    if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
 }

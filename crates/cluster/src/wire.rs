@@ -197,15 +197,6 @@ impl Identity {
     }
 }
 
-/// The host and port of `http://HOST:PORT`.
-pub fn scheduler_url(url: &str) -> Result<(String, u16), Error> {
-    let parsed = reqwest::Url::parse(url).ok().filter(|parsed| parsed.scheme() == "http" && parsed.path() == "/");
-    let found = parsed.and_then(|parsed| Some((parsed.host_str()?.to_owned(), parsed.port_or_known_default()?)));
-    found.ok_or_else(|| {
-        unskew_engine::BAD_SETTING.error(format!("`{url}` is not a scheduler's URL, which is http://HOST:PORT"))
-    })
-}
-
 /// What the cluster's logs say of an error. Its message may quote data, which only the driver knows whether to hide.
 pub fn error_name(error: &Error) -> String {
     let name = &error.condition().name;
@@ -224,9 +215,12 @@ pub fn unwrap_error(text: &str) -> Option<Error> {
     serde_json::from_slice(&bytes.collect::<Vec<_>>()).ok()
 }
 
-pub fn no_scheduler(url: &str, error: &dyn std::error::Error) -> DataFusionError {
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+pub fn no_scheduler(url: impl std::fmt::Display, cause: impl std::fmt::Display) -> DataFusionError {
     exec_datafusion_err!("no unskew scheduler answers at {url}: {cause}")
+}
+
+pub fn root_cause(error: &dyn std::error::Error) -> &dyn std::error::Error {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error)
 }
 
 pub fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {

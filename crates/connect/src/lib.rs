@@ -28,11 +28,13 @@ use std::time::Duration;
 
 use spark_connect_proto as proto;
 use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Status};
 use unskew_activity::Activity;
 use unskew_plan::{Result, fail};
 use unskew_session::{BAD_SETTING, FAILURE};
+use unskew_tls::{Acceptor, Listener};
 
 use self::generated::spark_connect_service_server::SparkConnectServiceServer;
 pub use self::session::Recorder;
@@ -41,11 +43,11 @@ use self::session::Sessions;
 const MAX_REQUEST_BYTES: usize = 256 << 20;
 /// For how long a query goes on without a client that reads it.
 const DETACHED_TIMEOUT: &str = "spark.connect.execute.manager.detachedTimeout";
-const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub struct Options {
     pub bind: SocketAddr,
     pub token: Option<String>,
+    pub tls: Option<Acceptor>,
     pub session_timeout: Duration,
     pub recorder: Recorder,
     pub activity: Arc<Activity>,
@@ -53,7 +55,7 @@ pub struct Options {
 
 /// Serves until the future is dropped. Each client's session starts as a copy of `template`.
 pub async fn serve(mut template: unskew_session::Session, options: Options) -> Result<()> {
-    let Options { bind, token, session_timeout, recorder, activity } = options;
+    let Options { bind, token, tls, session_timeout, recorder, activity } = options;
     if token.as_ref().map_or(!bind.ip().is_loopback(), String::is_empty) {
         return fail!(
             BAD_SETTING,
@@ -70,13 +72,13 @@ pub async fn serve(mut template: unskew_session::Session, options: Options) -> R
     let service = SparkConnectServiceServer::new(service::Service { sessions: Arc::clone(&sessions), activity })
         .max_decoding_message_size(MAX_REQUEST_BYTES);
     let service = InterceptedService::new(service, move |request| authenticated(request, token.as_deref()));
-    // A client whose machine is gone closes nothing, and is noticed only by its silence.
-    let mut server = tonic::transport::Server::builder().tcp_keepalive(Some(KEEPALIVE));
+    let cannot_serve = |cause: String| FAILURE.error(format!("cannot serve on {bind}: {cause}"));
+    let listener = TcpListener::bind(bind).await.map_err(|error| cannot_serve(error.to_string()))?;
+    let connections = Listener::new(listener, tls).into_stream();
     tokio::select! {
-        outcome = server.add_service(service).serve(bind) => outcome.or_else(|error| {
-            let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-            fail!(FAILURE, "cannot serve on {bind}: {cause}")
-        }),
+        outcome = tonic::transport::Server::builder().add_service(service).serve_with_incoming(connections) => {
+            outcome.map_err(|error| cannot_serve(error.to_string()))
+        }
         () = sessions.expire(session_timeout, detached_timeout) => Ok(()),
     }
 }

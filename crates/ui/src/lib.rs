@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
+use unskew_tls::{Acceptor, Listener};
 
 pub use self::site::{Executor, Executors, Site};
 
@@ -28,13 +29,13 @@ pub struct Server {
 
 impl Site {
     /// Without an address, on the first of Spark's ports that is free on loopback.
-    pub async fn serve(self, address: Option<SocketAddr>) -> std::io::Result<Server> {
+    pub async fn serve(self, address: Option<SocketAddr>, tls: Option<Acceptor>) -> std::io::Result<Server> {
         let listener = match address {
             Some(address) => TcpListener::bind(address).await?,
             None => first_free_port().await?,
         };
         let address = listener.local_addr()?;
-        let serving = axum::serve(listener, routes::all(Arc::new(self))).into_future();
+        let serving = axum::serve(Listener::new(listener, tls), routes::all(Arc::new(self))).into_future();
         Ok(Server { address, _serving: AbortOnDropHandle::new(tokio::spawn(serving)) })
     }
 }

@@ -29,6 +29,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use datafusion::arrow;
+use unskew_cluster::{Cluster, Network, SchedulerUrl};
 pub use unskew_core::profile::{Decision, HotKey, Profile, Stage, Task};
 pub use unskew_engine::Event;
 use unskew_engine::backend::Backend;
@@ -36,6 +37,7 @@ use unskew_engine::resources::Resources;
 use unskew_engine::{Embedded, Listener};
 use unskew_session::FunctionCodec;
 pub use unskew_tables::SaveMode;
+use unskew_tls::{Certificate, Membership};
 
 pub use self::error::Error;
 pub use self::query::{Query, Statement};
@@ -47,7 +49,22 @@ pub struct Builder {
     memory_limit: Option<u64>,
     temp_dir: Option<PathBuf>,
     cluster: Option<String>,
+    cluster_tls: Option<TlsFiles>,
     listener: Option<Listener>,
+}
+
+struct TlsFiles {
+    certificate: PathBuf,
+    key: PathBuf,
+    authority: PathBuf,
+}
+
+impl TlsFiles {
+    fn read(&self) -> Result<Membership, Error> {
+        let certificate = Certificate::read(&self.certificate, &self.key);
+        let membership = certificate.and_then(|certificate| Membership::new(certificate, &self.authority));
+        membership.map_err(|cause| Error::Setting(cause.to_string()))
+    }
 }
 
 impl Builder {
@@ -71,6 +88,17 @@ impl Builder {
         Self { cluster: Some(url.into()), ..self }
     }
 
+    /// Reaches the cluster with mutual TLS. The three files are in PEM format.
+    pub fn cluster_tls(
+        self,
+        certificate: impl Into<PathBuf>,
+        key: impl Into<PathBuf>,
+        authority: impl Into<PathBuf>,
+    ) -> Self {
+        let files = TlsFiles { certificate: certificate.into(), key: key.into(), authority: authority.into() };
+        Self { cluster_tls: Some(files), ..self }
+    }
+
     /// Hears warnings and progress.
     pub fn on_event(self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
         Self { listener: Some(Arc::new(listener)), ..self }
@@ -82,7 +110,9 @@ impl Builder {
         let registry = unskew_library::registry();
         let backend: Arc<dyn Backend> = match &self.cluster {
             Some(url) => {
-                Arc::new(unskew_cluster::Cluster::new(url, Arc::new(FunctionCodec::new(Arc::clone(&registry))))?)
+                let network = Network::new(self.cluster_tls.as_ref().map(TlsFiles::read).transpose()?);
+                let functions = Arc::new(FunctionCodec::new(Arc::clone(&registry)));
+                Arc::new(Cluster::new(SchedulerUrl::parse(url, network)?, functions))
             }
             None => Arc::new(Embedded::new(Arc::clone(&resources))),
         };

@@ -30,7 +30,6 @@ use unskew_engine::Record;
 use unskew_engine::backend::{Backend, Diverged, Finished, Runner};
 use unskew_engine::shuffle::{BlockIndex, Blocks, Report, ShuffleReadExec, TaskOutput};
 use unskew_engine::task::Task;
-use unskew_plan::Error;
 use unskew_tables::{StoreSettings, Stores};
 
 use self::attempts::MAX_ATTEMPTS;
@@ -40,7 +39,7 @@ use crate::codec::{self, Functions};
 use crate::fetch::Fetcher;
 use crate::jobs::{Scheduler, Wave};
 use crate::members::{Capacity, Members};
-use crate::wire::scheduler_url;
+use crate::network::SchedulerUrl;
 use crate::wire::{Folder, Lost, external};
 
 /// One runs, and one waits at the scheduler, so that no slot waits for the driver.
@@ -50,7 +49,7 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
 const PIECE_ROWS: u64 = 256 << 10;
 
 pub struct Cluster {
-    url: String,
+    url: SchedulerUrl,
     functions: Functions,
     chores: TaskTracker,
     /// Queries share them, because one may read the rows that another has stored.
@@ -58,9 +57,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(url: &str, functions: Functions) -> Result<Self, Error> {
-        let (host, port) = scheduler_url(url)?;
-        Ok(Self { url: format!("http://{host}:{port}"), functions, chores: TaskTracker::new(), losses: Arc::default() })
+    pub fn new(url: SchedulerUrl, functions: Functions) -> Self {
+        Self { url, functions, chores: TaskTracker::new(), losses: Arc::default() }
     }
 }
 

@@ -18,6 +18,7 @@ use super::{Cluster, Lineage, PIECE_ROWS, Place, Stored};
 use crate::codec::Functions;
 use crate::jobs::{Wave, job_plan};
 use crate::members::{Capacity, Members};
+use crate::network::{Network, SchedulerUrl};
 use crate::wire::{Folder, Identity};
 
 const BUCKET_ROWS: u32 = 1000;
@@ -42,7 +43,7 @@ pub struct Simulated {
 
 impl Simulated {
     pub fn new(slots: usize, functions: Functions) -> unskew_plan::Result<Self> {
-        let unused = Cluster::new("http://127.0.0.1:1", functions)?;
+        let unused = Cluster::new(SchedulerUrl::parse("http://127.0.0.1:1", Network::default())?, functions);
         let capacity = Capacity { slots, executors: slots, task_memory: 2 << 30 };
         let record = Arc::new(Record::new(Default::default(), Arc::new(drop)));
         let query = Arc::new(Lineage::new(&unused, Members::new(&unused.url)?, capacity, Default::default(), record)?);

@@ -10,6 +10,7 @@ mod routes;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::serve::ListenerExt;
 use ballista_core::error::{BallistaError, Result};
 use ballista_core::utils::default_config_producer;
 use ballista_scheduler::SessionBuilder;
@@ -27,17 +28,20 @@ use self::job_ids::JobIds;
 use self::monitor::Monitor;
 use self::placement::Placement;
 use crate::metrics::SchedulerMetrics;
+use crate::network::Network;
+use crate::relay::Relay;
 use crate::wire::{LAUNCH_BYTES, Label, NEVER_SECONDS};
 
 type Server = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
 
 /// `host` is the name under which executors reach the listener.
-pub async fn serve(listener: TcpListener, host: String) -> Result<()> {
+pub async fn serve(listener: TcpListener, host: String, network: Network) -> Result<()> {
     let metrics = SchedulerMetrics::default();
     let janitor = Arc::new(Janitor::new(metrics.clone()));
     let job_ids = Arc::new(JobIds::default());
     let placement = Arc::new(Placement::default());
     let bind = listener.local_addr()?;
+    let relay = network.has_tls().then(|| Relay::to_peers(network.clone())).transpose()?;
     let config = SchedulerConfig {
         bind_host: bind.ip().to_string(),
         bind_port: bind.port(),
@@ -50,18 +54,22 @@ pub async fn serve(listener: TcpListener, host: String) -> Result<()> {
         expire_dead_executor_interval_seconds: 1,
         grpc_client_max_message_size: LAUNCH_BYTES,
         job_id_generator: Some(Arc::clone(&job_ids) as _),
+        override_create_grpc_client_endpoint: relay.as_ref().map(|relay| Arc::clone(&relay.hook)),
         ..SchedulerConfig::default()
     };
     let sessions = session_builder(Arc::clone(&janitor), job_ids);
     let jobs = InMemoryJobState::new(&config.scheduler_id, sessions, Arc::new(default_config_producer));
     let cluster = BallistaCluster::new(Arc::clone(&placement) as _, Arc::new(jobs));
     let server: Server = create_scheduler(cluster, Arc::new(config)).await?;
-    let http =
-        reqwest::Client::builder().no_proxy().build().map_err(|error| BallistaError::General(error.to_string()))?;
-    tokio::spawn(janitor.run(server.clone(), Arc::clone(&placement)));
-    tokio::spawn(Monitor::new(server.clone(), placement, http, metrics.clone()).run());
+    let monitor = Monitor::new(server.clone(), Arc::clone(&placement), network.clone(), metrics.clone())
+        .map_err(|error| BallistaError::General(error.to_string()))?;
+    tokio::spawn(janitor.run(server.clone(), placement));
+    tokio::spawn(monitor.run());
     // Ballista takes an executor's host from its connection, unless the executor names one.
     let service = routes::all(server, &metrics).into_make_service_with_connect_info::<SocketAddr>();
+    // `axum` gives the peer's address only for its own types of listener, of which this is one.
+    let listener = network.listener(listener).tap_io(|_| {});
+    tracing::info!("scheduler is listening");
     Ok(axum::serve(listener, service).await?)
 }
 

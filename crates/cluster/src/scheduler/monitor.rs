@@ -20,6 +20,7 @@ use super::Server;
 use super::health::{Health, review};
 use super::placement::Placement;
 use crate::metrics::SchedulerMetrics;
+use crate::network::Network;
 use crate::pulse::{self, Pulse};
 use crate::wire::LONGEST_PAUSE;
 
@@ -34,6 +35,7 @@ struct Member {
 pub struct Monitor {
     server: Server,
     placement: Arc<Placement>,
+    network: Network,
     http: reqwest::Client,
     metrics: SchedulerMetrics,
     /// By id. Ballista drops an executor that does not take a task, but it stays here until it is known to be gone.
@@ -43,8 +45,14 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(server: Server, placement: Arc<Placement>, http: reqwest::Client, metrics: SchedulerMetrics) -> Self {
-        Self { server, placement, http, metrics, members: HashMap::new(), ended: Vec::new() }
+    pub fn new(
+        server: Server,
+        placement: Arc<Placement>,
+        network: Network,
+        metrics: SchedulerMetrics,
+    ) -> reqwest::Result<Self> {
+        let http = network.http().build()?;
+        Ok(Self { server, placement, network, http, metrics, members: HashMap::new(), ended: Vec::new() })
     }
 
     pub async fn run(mut self) {
@@ -67,7 +75,9 @@ impl Monitor {
 
     /// Gives the executors that are gone, which are members no longer.
     async fn take_pulses(&mut self) -> HashSet<String> {
-        let pulses = join_all(self.members.values().map(|member| pulse::take(&self.http, &member.executor))).await;
+        let pulses =
+            join_all(self.members.values().map(|member| pulse::take(&self.network, &self.http, &member.executor)))
+                .await;
         let mut gone = HashSet::new();
         for (Member { executor, health }, pulse) in self.members.values_mut().zip(pulses) {
             match pulse {

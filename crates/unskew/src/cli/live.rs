@@ -6,11 +6,12 @@ use std::sync::Arc;
 use futures::FutureExt;
 use unskew::{Error, Session};
 use unskew_activity::{Activity, OPERATION_CANCELED};
-use unskew_cluster::{Member, Members};
+use unskew_cluster::{Member, Members, SchedulerUrl};
 use unskew_session::{Asked, error_of};
+use unskew_tls::Protocols;
 use unskew_ui::{Executor, Executors, Server, Site};
 
-use crate::args::Sql;
+use crate::args::{Setup, Sql};
 use crate::{Stop, failure, logs};
 
 pub fn token(flag: Option<&String>) -> Option<String> {
@@ -22,7 +23,7 @@ pub async fn open(
     activity: &Arc<Activity>,
     address: Option<SocketAddr>,
     token: Option<String>,
-    cluster: Option<&str>,
+    setup: &Setup,
 ) -> Result<Option<Server>, Stop> {
     let is_local = address.is_none_or(|address| address.ip().is_loopback());
     if token.as_ref().map_or(!is_local, String::is_empty) {
@@ -30,10 +31,17 @@ pub async fn open(
                      which cannot be empty";
         return Err(Error::Setting(cause.to_owned()).into());
     }
-    let site = Site { activity: Arc::clone(activity), token, executors: cluster.map(executors).transpose()? };
-    match (site.serve(address).await, address) {
+    let executors = setup.cluster.as_ref().map(|url| executors(url, setup)).transpose()?;
+    let site = Site { activity: Arc::clone(activity), token, executors };
+    // The page's guard reads the header `Host`, which HTTP/2 does not have.
+    let tls = setup.tls.acceptor(Protocols::Http1)?;
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    if !is_local && tls.is_none() {
+        logs::warning("the live page and its token cross the network in the clear; give --tls-cert and --tls-key");
+    }
+    match (site.serve(address, tls).await, address) {
         (Ok(server), _) => {
-            logs::info(format_args!("the live page is at http://{}", server.address));
+            logs::info(format_args!("the live page is at {scheme}://{}", server.address));
             Ok(Some(server))
         }
         (Err(cause), Some(address)) => Err(failure(&format!("cannot serve the live page on {address}"), cause)),
@@ -44,8 +52,8 @@ pub async fn open(
     }
 }
 
-fn executors(cluster: &str) -> Result<Executors, Stop> {
-    let members = Members::of_cluster(cluster)?;
+fn executors(url: &str, setup: &Setup) -> Result<Executors, Stop> {
+    let members = Members::new(&SchedulerUrl::parse(url, setup.tls.network()?)?)?;
     Ok(Arc::new(move || {
         let members = Arc::clone(&members);
         let executor = |Member { address, slots, version }| Executor { address, slots, version };
@@ -63,9 +71,7 @@ impl Watcher {
     pub async fn new(options: &Sql) -> Result<Self, Stop> {
         let activity = Arc::default();
         let page = match options.ui {
-            Some(_) => {
-                open(&activity, options.ui, token(options.token.as_ref()), options.setup.cluster.as_deref()).await?
-            }
+            Some(_) => open(&activity, options.ui, token(options.token.as_ref()), &options.setup).await?,
             None => None,
         };
         Ok(Self { activity, page })

@@ -3,6 +3,7 @@
 mod advise;
 mod args;
 mod check;
+mod cluster;
 mod demo;
 mod diagnose;
 mod failure;
@@ -18,14 +19,13 @@ mod serve;
 mod setup;
 mod shell;
 mod sql;
+mod tls;
 
 use std::io::Write;
-use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use unskew::Error;
-use unskew_session::FunctionCodec;
 
 use self::args::{Cli, Command};
 use self::failure::Failure;
@@ -98,31 +98,9 @@ async fn run(command: Command) -> Result<(), Stop> {
             clap_complete::generate(shell, &mut Cli::command(), "unskew", &mut script);
             print::text(script).await
         }
-        Command::Scheduler(scheduler) => {
-            announce("scheduler", scheduler.bind);
-            interruptible(async { Ok(unskew_cluster::run_scheduler(scheduler.bind).await?) }).await
-        }
-        Command::Executor(executor) => {
-            let args::Executor { scheduler, bind, slots, work_dir, memory_limit, .. } = executor;
-            let resources = unskew_engine::resources::Resources::new(slots, memory_limit, work_dir)?;
-            let scratch = resources.scratch.path().to_owned();
-            announce("executor", bind);
-            let functions = Arc::new(FunctionCodec::new(unskew_library::registry()));
-            // Ballista takes the signals itself, and tells the scheduler that the executor is leaving.
-            let outcome = unskew_cluster::run_executor(&scheduler, bind, resources, functions).await;
-            let _ = std::fs::remove_dir_all(scratch);
-            Ok(outcome?)
-        }
-    }
-}
-
-fn announce(role: &str, bind: std::net::SocketAddr) {
-    logs::info(format_args!("unskew {role} starting on {bind}"));
-    if !bind.ip().is_loopback() {
-        logs::warning(
-            "this port has no authentication or encryption. Whoever can reach it can read shuffled data, and \
-             read and write any file or bucket that the executors can. Keep it on a trusted network.",
-        );
+        Command::Scheduler(options) => interruptible(cluster::scheduler(options)).await,
+        // Ballista takes the signals itself, and tells the scheduler that the executor is leaving.
+        Command::Executor(options) => cluster::executor(options).await,
     }
 }
 

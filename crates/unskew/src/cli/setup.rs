@@ -23,7 +23,11 @@ pub fn builder(machine: &Machine) -> Builder {
 
 /// Does the work in a session that is closed afterwards, whatever the outcome.
 pub async fn in_session(setup: &Setup, work: impl AsyncFnOnce(&mut Session) -> Result<(), Stop>) -> Result<(), Stop> {
-    let mut session = setup.cluster.iter().fold(builder(&setup.machine), Builder::cluster).build()?;
+    let mut builder = builder(&setup.machine);
+    if let Some(url) = &setup.cluster {
+        builder = setup.tls.for_driver(builder.cluster(url))?;
+    }
+    let mut session = builder.build()?;
     if privacy::hides_values() {
         session.engine().hide_values();
     }

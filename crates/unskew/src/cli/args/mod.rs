@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::diagnosis::{Doctor, History, Keys, Language, Prose, Salt, Trends};
-pub use self::servers::{LogFormat, LogLevel, Logging};
-use self::values::{Pair, address, milliseconds, scale, size};
+pub use self::servers::{LogFormat, LogLevel, Logging, Tls};
+use self::values::{Pair, address, host, milliseconds, scale, size};
 
 const SQL_EXAMPLES: &str = "Examples:
   unskew sql --data ./warehouse 'SELECT count(*) FROM orders'
@@ -48,8 +48,9 @@ const SERVE_EXAMPLES: &str = "Example:
   SPARK_REMOTE=sc://localhost:15002 python pipeline.py";
 
 const CLUSTER_EXAMPLES: &str = "Example:
-  unskew scheduler --bind 10.0.0.1:50050
-  unskew executor --scheduler http://10.0.0.1:50050 --bind 10.0.0.2:50051
+  tls='--tls-cert host.pem --tls-key host.key --tls-ca ca.pem'
+  unskew scheduler --bind 10.0.0.1:50050 $tls
+  unskew executor --scheduler http://10.0.0.1:50050 --bind 10.0.0.2:50051 $tls
   unskew sql --cluster http://10.0.0.1:50050 --data s3://lake/raw --file daily.sql";
 
 const EXAMPLES: &str = "Examples:
@@ -280,6 +281,8 @@ pub struct Setup {
     pub cluster: Option<String>,
     #[command(flatten)]
     pub machine: Machine,
+    #[command(flatten)]
+    pub tls: Tls,
 }
 
 // For the commands that run no query of the user's, and so take no other settings.
@@ -308,9 +311,11 @@ pub struct Machine {
 
 #[derive(Args)]
 pub struct Scheduler {
-    /// Where to listen. The port has no authentication
+    /// Where to listen. Any address but loopback needs TLS, or --trusted-network
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050", value_parser = address)]
     pub bind: SocketAddr,
+    #[command(flatten)]
+    pub tls: Tls,
     #[command(flatten)]
     pub logging: Logging,
 }
@@ -320,9 +325,12 @@ pub struct Executor {
     /// The scheduler, as http://HOST:PORT
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:50050")]
     pub scheduler: String,
-    /// Where to serve blocks; tasks arrive on the next port. Neither has authentication
+    /// Where to listen. Any address but loopback needs TLS, or --trusted-network. Without TLS it takes the next port too
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50051", value_parser = address)]
     pub bind: SocketAddr,
+    /// The name under which the others reach this executor, and which its certificate must have [default: its address]
+    #[arg(long, value_name = "HOST", value_parser = host)]
+    pub advertise: Option<String>,
     /// How many tasks run at once [default: the number of cores]
     #[arg(long, value_name = "N")]
     pub slots: Option<usize>,
@@ -332,6 +340,8 @@ pub struct Executor {
     /// Memory to use before spilling, such as 512m or 8g [default: 70% of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory_limit: Option<u64>,
+    #[command(flatten)]
+    pub tls: Tls,
     #[command(flatten)]
     pub logging: Logging,
 }

@@ -59,6 +59,17 @@ pub fn milliseconds(text: &str) -> Result<f64, &'static str> {
     Ok(positive(number.trim())? * factor)
 }
 
+/// As it stands in a URL.
+pub fn host(text: &str) -> Result<String, String> {
+    let is_name =
+        !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-_".contains(letter));
+    match text.trim_matches(['[', ']']).parse::<std::net::Ipv6Addr>() {
+        Ok(address) => Ok(format!("[{address}]")),
+        Err(_) if is_name => Ok(text.to_owned()),
+        Err(_) => Err("expected a host's name or address, without a port".to_owned()),
+    }
+}
+
 pub fn address(text: &str) -> Result<SocketAddr, String> {
     let found =
         std::net::ToSocketAddrs::to_socket_addrs(text).map_err(|error| format!("expected HOST:PORT ({error})"))?;
