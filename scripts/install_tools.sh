@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the tests need under target/tools: protoc, PySpark with Java, its client alone, servers for S3 and
-# Azure, and Chromium.
+# Azure, Chromium, and the tools for certificates and network namespaces.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -25,4 +25,8 @@ if ! command -v chromium >/dev/null; then
   else
     $tools/python/bin/playwright install --only-shell chromium
   fi
+fi
+
+if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null && ! hash ip ss nsenter openssl ps 2>/dev/null; then
+  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq iproute2 openssl procps util-linux >/dev/null
 fi
