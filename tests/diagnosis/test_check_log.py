@@ -3,11 +3,8 @@
 from product import answer
 
 
-def test_a_log_gives_the_blockers_and_the_stragglers_that_would_be_divided(spark, tmp_path):
-    with spark.application({"spark.sql.shuffle.partitions": "8"}) as (session, logs):
-        session.sql("SELECT w, max(note) FROM facts JOIN dims USING (k) GROUP BY w").write.parquet(
-            str(tmp_path / "out")
-        )
+def test_a_log_gives_the_blockers_of_its_settings_plans_and_stages(spark, tmp_path):
+    with spark.application() as (session, logs):
         session.conf.set("spark.sql.files.ignoreCorruptFiles", "true")
         session.sql("SELECT sentences(name), upper(name), CAST(k AS INT) FROM dims LIMIT 1").collect()
         session.range(1).write.xml(str(tmp_path / "xml"), rowTag="row")
@@ -19,6 +16,4 @@ def test_a_log_gives_the_blockers_and_the_stragglers_that_would_be_divided(spark
     assert "sentences" in blockers["function"]["message"] and blockers["function"]["within"].startswith("query ")
     assert "xml" in blockers["format"]["message"]
     assert "RDD" in blockers["api"]["message"] and blockers["api"]["within"].startswith("stage ")
-    stragglers = [(it["kind"], it["divided"]) for it in found["stragglers"] if it["kind"] != "slow_task"]
-    assert stragglers == [("join_skew", True)]
     assert "check the scripts too" in found["not_judged"][0]["message"]

@@ -40,6 +40,11 @@ def stalled(spark):
     return spark.run(JOIN)
 
 
+def test_check_says_that_the_stalled_join_would_be_divided(stalled):
+    stragglers = [it for it in answer("check", stalled[1])["stragglers"] if it["kind"] != "slow_task"]
+    assert [(it["stage"], it["divided"]) for it in stragglers] == [(only_skew(stalled[1])["stage"], True)]
+
+
 @pytest.mark.parametrize(
     ("reason", "sql", "settings"),
     [

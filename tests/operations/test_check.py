@@ -145,6 +145,25 @@ df.groupBy("k").applyInPandas(len, "n long").mapInPandas(iter, "n long")
     assert check(tmp_path, "job.py", script, status=0)["blockers"] == []
 
 
+def test_delta_and_iceberg_are_no_blockers_but_a_hive_catalog_is(tmp_path):
+    sql = f"""\
+SET spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension;
+SET spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog;
+SET spark.sql.catalog.lake.type=hadoop;
+SET spark.sql.catalog.lake.warehouse={tmp_path}/lake;
+CREATE TABLE lake.sales.orders (id INT) USING iceberg;
+CREATE TABLE orders USING delta AS SELECT 1 AS id;
+MERGE INTO orders o USING lake.sales.orders n ON o.id = n.id WHEN NOT MATCHED THEN INSERT *;
+DELETE FROM orders WHERE id IN (SELECT id FROM delta.`{tmp_path}/gone` VERSION AS OF 1);
+UPDATE orders SET id = from_jar(id);
+VACUUM orders;
+SET spark.sql.catalog.old.type=hive;
+"""
+    blockers = check(tmp_path, "lake.sql", sql, status=3)["blockers"]
+    assert [(it["line"], it["kind"]) for it in blockers] == [(9, "function"), (10, "sql"), (11, "setting")]
+    assert os.listdir(tmp_path) == ["lake.sql"]
+
+
 def test_the_examples_have_no_blocker():
     found = answer("check", ROOT / "examples")
     assert {f"{ROOT}/examples/skew_join.py", f"{ROOT}/examples/nightly/daily.sql"} < set(found["files"])

@@ -20,6 +20,7 @@ ENDLESS = "SELECT max(hash(id)) FROM ({} UNION ALL SELECT * FROM range(100000000
 )
 SKEW = [
     "--conf=unskew.slots=8",
+    "--conf=spark.sql.shuffle.partitions=16",
     "--conf=unskew.balance.minTaskRows=100",
     "--conf=spark.sql.autoBroadcastJoinThreshold=-1",
 ]

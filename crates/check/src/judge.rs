@@ -1,7 +1,8 @@
 //! Asks a session about the parts of one job, and notes its refusals.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
+use unskew_core::settings::Settings;
 use unskew_session::Session;
 use unskew_tables::Format;
 
@@ -16,12 +17,20 @@ pub struct Judge<'a> {
     pub own_functions: HashSet<String>,
     /// The tables and views that the job makes or changes in a way that only a run would show, by their last names.
     pub unknown_tables: HashSet<String>,
+    /// Where each catalog's settings begin, or `None` if one of them is computed. They are judged together, at the end.
+    catalogs: BTreeMap<String, Option<Place>>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(session: &Session, file: &str, report: &'a mut Report) -> Self {
         report.files.push(file.to_owned());
-        Self { session: session.clone(), report, own_functions: HashSet::new(), unknown_tables: HashSet::new() }
+        Self {
+            session: session.clone(),
+            report,
+            own_functions: HashSet::new(),
+            unknown_tables: HashSet::new(),
+            catalogs: BTreeMap::new(),
+        }
     }
 
     pub fn has_function(&self, name: &str) -> bool {
@@ -43,15 +52,43 @@ impl<'a> Judge<'a> {
     }
 
     pub fn setting(&mut self, place: &Place, key: &str, value: &str) {
+        if let Some(name) = catalog_of(key) {
+            self.catalogs.entry(name.to_owned()).or_insert_with(|| Some(place.clone()));
+        }
         if let Err(error) = self.session.set(key, value) {
             self.report.block(place, Kind::Setting, error.message(), ways_round::SETTING);
         }
     }
+
+    pub fn computed_setting(&mut self, place: &Place, key: &str) {
+        if let Some(name) = catalog_of(key) {
+            self.catalogs.insert(name.to_owned(), None);
+        }
+        if key.starts_with("spark.sql.") && (catalog_of(key).is_some() || !Settings::knows(key)) {
+            self.report.doubt(place, format!("the value of {key}, which is computed"));
+        }
+    }
+
+    fn judge_catalogs(&mut self) {
+        for (name, place) in &self.catalogs {
+            if let (Some(place), Err(error)) = (place, self.session.check_catalog(name)) {
+                match ways_round::is_refusal(&error) {
+                    true => self.report.block(place, Kind::Setting, error.message(), ways_round::CATALOG),
+                    false => self.report.doubt(place, format!("the catalog {name}, since {}", error.message())),
+                }
+            }
+        }
+    }
+}
+
+fn catalog_of(key: &str) -> Option<&str> {
+    key.strip_prefix("spark.sql.catalog.")?.split('.').next()
 }
 
 impl Drop for Judge<'_> {
-    /// Only this session knows the secrets that the job has set.
     fn drop(&mut self) {
+        self.judge_catalogs();
+        // Only this session knows the secrets that the job has set.
         self.report.scrub(|message| self.session.settings().secrets().scrub(message));
     }
 }

@@ -3,7 +3,9 @@
 use unskew_plan::Error;
 
 const PYTHON_FUNCTION: &str = "Write it as a Python function, and register that with `spark.udf.register`.";
+const UPKEEP: &str = "Leave the table's upkeep to another engine, which can work on the same table.";
 pub const SETTING: &str = "Remove the setting, or give it the value named, and compare the job's output with Spark's.";
+pub const CATALOG: &str = "Reach these tables through a catalog of the type rest or hadoop, or by their paths.";
 pub const TEXT_FOR_TYPE: &str = "Keep such values as strings or numbers.";
 pub const STREAMING: &str = "Keep the stream on Spark, or run it as a batch job on a schedule.";
 pub const JVM_FUNCTION: &str = "There is no JVM. Rewrite it with built-in functions, or as a Python function.";
@@ -35,7 +37,11 @@ const FUNCTIONS: [(&[&str], &str); 12] = [
 ];
 
 /// By a word of the statement, for the refusals that have a way round of their own.
-const STATEMENTS: [(&[&str], &str); 9] = [
+const STATEMENTS: [(&[&str], &str); 13] = [
+    (&["optimize"], UPKEEP),
+    (&["vacuum"], UPKEEP),
+    (&["restore"], UPKEEP),
+    (&["call"], UPKEEP),
     (&["add", "jar"], JVM_FUNCTION),
     (&["create", "function"], "Write its expression where it is called, or register a Python function under its name."),
     (&["load", "data"], "Use INSERT INTO the table SELECT * FROM parquet.`path`, or the like for another format."),

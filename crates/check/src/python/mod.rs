@@ -3,7 +3,6 @@
 mod api;
 mod outline;
 
-use unskew_core::settings::Settings;
 use unskew_plan::Result;
 use unskew_session::Session;
 
@@ -76,15 +75,13 @@ impl Judge<'_> {
                 self.report.block(&place, Kind::Api, "spark.master is not supported", api::MASTER);
             }
             Used::Setting { key, value: Some(value) } => self.setting(&place, &key, &value),
-            Used::Setting { key, value: None } if key.starts_with("spark.sql.") && !Settings::knows(&key) => {
-                self.report.doubt(&place, format!("the value of {key}, which is computed"));
-            }
+            Used::Setting { key, value: None } => self.computed_setting(&place, &key),
             Used::Unknown { what } => self.report.doubt(&place, what),
             Used::SyntaxError { cause } => {
                 let way_round = "Correct the script, or set PYSPARK_PYTHON to the Python that runs it.";
                 self.report.block(&place, Kind::Syntax, cause, way_round);
             }
-            Used::Setting { .. } | Used::OwnFunction { .. } | Used::OwnTable { .. } => {}
+            Used::OwnFunction { .. } | Used::OwnTable { .. } => {}
         }
     }
 

@@ -7,6 +7,7 @@ use unskew_plan::command::{
 use unskew_plan::{Command, Field, Statement};
 use unskew_session::Bound;
 
+use super::mentions::Mentions;
 use super::{HOLE, Text};
 use crate::judge::Judge;
 use crate::report::Kind;
@@ -64,6 +65,12 @@ impl Judge<'_> {
             Command::Variable(Variable::Set { query, .. })
             | Command::Describe(Describe::Query(query))
             | Command::Explain { statement: Statement::Query(query), .. } => drop(self.query(text, &query).await),
+            Command::ChangeRows(changes) => {
+                let mut mentions = Mentions::default();
+                mentions.changes(&changes);
+                self.names(text, &mentions);
+                self.report.doubt(&text.start, "the columns and types of a MERGE, UPDATE or DELETE");
+            }
             Command::Execute { .. } => self.report.doubt(&text.start, "the SQL that EXECUTE IMMEDIATE is given"),
             _ => self.functions_by_sight(text),
         }

@@ -1,5 +1,6 @@
 //! Walks a plan for the functions and tables that it names. Binding would stop at the first that is missing.
 
+use unskew_plan::changes::{Action, ChangeRows};
 use unskew_plan::relation::{Distribution, GroupingElement, JoinCriteria, Pipe, RelationKind, Step};
 use unskew_plan::{Call, Expr, ExprKind, Position, Relation, SortKey, Window};
 
@@ -42,6 +43,22 @@ impl<'a> Mentions<'a> {
             }
             // The others do not come from SQL, or hold nothing.
             _ => {}
+        }
+    }
+
+    pub fn changes(&mut self, changes: &'a ChangeRows) {
+        if let Some(common_tables) = &changes.common_tables {
+            self.step(common_tables, &None);
+        }
+        if let Some((source, condition)) = &changes.rules.source {
+            self.relation(source);
+            self.expr(condition);
+        }
+        for clause in &changes.rules.clauses {
+            self.all(&clause.condition);
+            if let Action::Assign(assignments) = &clause.action {
+                self.all(assignments.iter().map(|(_, value)| value));
+            }
         }
     }
 

@@ -47,6 +47,11 @@ impl Session {
         names.filter(|name| *name != CATALOG).map(str::to_owned).sorted().dedup().collect()
     }
 
+    /// Fails if the settings describe a catalog that cannot be used. No server is asked.
+    pub fn check_catalog(&self, name: &str) -> Result<()> {
+        if name == CATALOG { Ok(()) } else { self.connect(name).map(drop) }
+    }
+
     fn catalog_properties(&self, name: &str) -> Properties {
         let prefix = format!("{PREFIX}{name}.");
         self.settings
