@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use unskew_functions::{Expr, Registry};
-use unskew_plan::{Position, Result, Semantics};
+use unskew_plan::python::{Callee, Function, TableLayout};
+use unskew_plan::{self as plan, Position, Result, Semantics};
 
 use crate::bound::Bound;
 
@@ -22,6 +23,24 @@ pub trait Catalog {
 
     /// The value of a session's variable.
     fn variable(&self, name: &[String]) -> Option<Expr>;
+
+    /// One of `spark.udf.register`.
+    fn function(&self, name: &str) -> Option<Arc<Function>>;
+
+    /// One of `spark.udtf.register`.
+    fn table_function(&self, name: &str) -> Option<Arc<Function>>;
+
+    /// Asks a table function which columns it gives for these arguments, of which one may be a table's row.
+    fn analyze(&self, callee: Callee, arguments: &[Expr], table_argument: Option<usize>) -> Result<Analyzed>;
+}
+
+/// What a table function's `analyze` has decided.
+pub struct Analyzed {
+    /// With its result's type.
+    pub function: Function,
+    pub layout: TableLayout,
+    /// The columns that it wants of its table, unless it wants all.
+    pub select: Vec<plan::Expr>,
 }
 
 pub struct Found {

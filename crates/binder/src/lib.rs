@@ -28,6 +28,6 @@ mod tree;
 
 pub use binder::{bind, bind_value};
 pub use bound::Bound;
-pub use context::{Catalog, Context, Found};
-pub use lower::{Generate, NumberRows};
+pub use context::{Analyzed, Catalog, Context, Found};
+pub use lower::{CallPython, Generate, NumberRows};
 pub use program::{Draft, Executor, Program, Stored};

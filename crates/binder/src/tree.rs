@@ -12,6 +12,7 @@ use unskew_plan::{FileFact, Parts};
 use datafusion_catalog::TableProvider;
 use datafusion_common::JoinType;
 use unskew_functions::{Column, Expr, Op, SortKey};
+use unskew_plan::python::{Callee, Mode};
 
 #[derive(Clone)]
 pub struct Plan {
@@ -19,6 +20,23 @@ pub struct Plan {
     pub traits: Traits,
     /// What the job has asked for, until a node that Spark would shuffle for.
     pub parts: Option<Parts<Column>>,
+    /// After a `repartition` without a count, for as long. Only `mapInPandas` and its like can tell.
+    pub together: Option<Together>,
+}
+
+/// Which rows share a partition.
+#[derive(Clone, PartialEq)]
+pub enum Together {
+    /// Those that agree in this hash of the keys.
+    By(Column),
+    /// Those of one task, since a Python function has had them brought together.
+    InTasks,
+}
+
+impl Together {
+    pub fn column(&self) -> Option<&Column> {
+        if let Together::By(hash) = self { Some(hash) } else { None }
+    }
 }
 
 /// What holds for a whole tree.
@@ -68,6 +86,8 @@ pub enum Node {
     Window(Plan, Vec<Definition>),
     /// Repeats each row for the elements of a generator's array.
     Generate(Plan, Definition),
+    /// Gives only its own columns.
+    Python(PythonStep),
     Sort(Plan, Vec<SortKey>),
     Limit {
         input: Plan,
@@ -100,6 +120,22 @@ pub struct Definition {
 pub struct Output {
     pub plan: Plan,
     pub values: Vec<Expr>,
+}
+
+/// A Python function that turns rows into others.
+pub struct PythonStep {
+    pub input: Plan,
+    pub callee: Arc<Callee>,
+    pub mode: Mode,
+    /// Each under the name that the function sees.
+    pub arguments: Vec<(String, Expr)>,
+    pub groups: Option<PythonGroups>,
+    pub columns: Vec<Expr>,
+}
+
+pub struct PythonGroups {
+    pub keys: Vec<Expr>,
+    pub order: Vec<SortKey>,
 }
 
 pub struct Shared {
@@ -164,9 +200,14 @@ impl From<Node> for Plan {
             traits.is_correlated |= expr.has_outer();
             traits.is_volatile |= expr.is_volatile();
         }
+        if let Node::Python(step) = &node {
+            traits.is_volatile |= !step.callee.function.is_deterministic;
+            // What it gives may depend on where its input is cut.
+            traits.may_vary = true;
+        }
         traits.may_vary |= traits.is_volatile;
         traits.file_facts = node.file_facts();
-        Self { parts: node.parts(), node: Arc::new(node), traits }
+        Self { parts: node.parts(), together: node.together(), node: Arc::new(node), traits }
     }
 }
 
@@ -176,7 +217,7 @@ impl Node {
             Node::Scan { with_facts: Some(table), .. } => {
                 FileFact::ALL.iter().filter(|fact| table.schema().index_of(fact.column()).is_ok()).count()
             }
-            Node::Aggregate { .. } | Node::Recursion(_) => 0,
+            Node::Aggregate { .. } | Node::Recursion(_) | Node::Python(_) => 0,
             Node::Join { left, kind: JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark, .. } => {
                 left.traits.file_facts
             }
@@ -191,7 +232,21 @@ impl Node {
             Node::Aggregate { .. } | Node::Window(..) | Node::Sort(..) | Node::Limit { .. } => {
                 input.parts.as_ref().filter(|parts| parts.count() == 1).map(|_| Parts::Even(1))
             }
+            Node::Python(PythonStep { groups: Some(_), .. }) => None,
+            // Each part has become a task, and the next function is to see the same ones.
+            Node::Python(_) => input.parts.as_ref().map(|parts| Parts::AtMost(parts.count())),
             _ => input.parts.clone(),
+        }
+    }
+
+    fn together(&self) -> Option<Together> {
+        match self {
+            Node::Compute(input, _) | Node::Select(input, _) | Node::Filter(input, _) | Node::Generate(input, _) => {
+                input.together.clone()
+            }
+            Node::Shared(shared) => shared.rows.plan.together.clone(),
+            Node::Python(PythonStep { input, groups: None, .. }) => input.together.as_ref().map(|_| Together::InTasks),
+            _ => None,
         }
     }
 
@@ -204,6 +259,7 @@ impl Node {
             | Node::Aggregate { input, .. }
             | Node::Window(input, _)
             | Node::Generate(input, _)
+            | Node::Python(PythonStep { input, .. })
             | Node::Sort(input, _)
             | Node::Limit { input, .. } => vec![input],
             Node::Join { left, right, .. } => vec![left, right],
@@ -224,6 +280,7 @@ impl Node {
             Node::Filter(_, condition) => vec![condition],
             Node::Join { condition, .. } => condition.iter().collect(),
             Node::Generate(_, element) => vec![&element.value],
+            Node::Python(step) => step.expressions(),
             Node::Sort(_, keys) => keys.iter().map(|key| &key.value).collect(),
             Node::Union { branches, .. } => branches.iter().flat_map(|branch| &branch.values).collect(),
             Node::Recursion(recursion) => recursion.anchor.values.iter().chain(&recursion.round.values).collect(),
@@ -231,6 +288,16 @@ impl Node {
                 Vec::new()
             }
         }
+    }
+}
+
+impl PythonStep {
+    pub fn expressions(&self) -> Vec<&Expr> {
+        let mut values: Vec<_> = self.arguments.iter().map(|(_, value)| value).collect();
+        if let Some(PythonGroups { keys, order }) = &self.groups {
+            values.extend(keys.iter().chain(order.iter().map(|key| &key.value)));
+        }
+        values
     }
 }
 
@@ -246,6 +313,7 @@ impl Plan {
         }
         if let Node::Compute(input, earlier) = self.node()
             && input.parts == self.parts
+            && input.together == self.together
         {
             let read: HashSet<_> = definitions.iter().flat_map(|definition| definition.value.columns()).collect();
             let defined: HashSet<_> = definitions.iter().map(|definition| &definition.column).collect();
@@ -257,7 +325,20 @@ impl Plan {
     }
 
     pub fn in_parts(self, parts: Option<Parts<Column>>) -> Plan {
-        Plan { parts, ..self }
+        Plan { parts, together: None, ..self }
+    }
+
+    /// Rows that were together stay so.
+    pub fn in_at_most(self, parts: u32) -> Plan {
+        Plan { parts: Some(Parts::AtMost(parts)), ..self }
+    }
+
+    pub fn together_by(self, hash: Column) -> Plan {
+        Plan { together: Some(Together::By(hash)), ..self }
+    }
+
+    pub fn placed_like(self, other: &Plan) -> Plan {
+        Plan { parts: other.parts.clone(), together: other.together.clone(), ..self }
     }
 
     pub fn filter(self, tests: Vec<Expr>) -> Plan {
@@ -296,6 +377,7 @@ impl Plan {
                 columns.clone()
             }
             Node::Recursion(recursion) => recursion.columns.clone(),
+            Node::Python(step) => step.columns.clone(),
             Node::Shared(shared) => shared.rows.values.clone(),
             Node::Compute(input, added) | Node::Window(input, added) => after(input.columns(), added),
             Node::Generate(input, element) => after(input.columns(), std::slice::from_ref(element)),

@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use ballista_core::serde::protobuf::ShuffleWritePartition;
 use ballista_executor::execution_engine::{ExecutionEngine, QueryStageExecutor};
 use datafusion::arrow::array::AsArray;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_plan::collect;
@@ -20,6 +21,7 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
+use unskew_engine::operators::PythonExec;
 use unskew_engine::resources::Resources;
 use unskew_engine::shuffle::BlockFile;
 use unskew_engine::{Plan, base_state, error_of};
@@ -37,6 +39,8 @@ const MAX_LOAD_BYTES: u64 = 32 << 20;
 /// Session tokens change from run to run, so old settings must be forgotten.
 const MAX_SESSIONS: usize = 64;
 const FOREIGN_JOB: &str = "this executor runs only jobs that unskew submitted";
+const NO_PYTHON: &str = "an executor that can be reached from other hosts runs Python functions only with \
+    --allow-python, because its ports have no authentication";
 
 #[derive(Clone)]
 pub struct Engine {
@@ -51,6 +55,7 @@ pub struct Engine {
     pub metrics: ExecutorMetrics,
     /// Under TLS.
     pub gate: Option<Gate>,
+    pub allows_python: bool,
 }
 
 impl Engine {
@@ -144,6 +149,9 @@ impl Attempt {
         let ahead = ReadAhead::new(Arc::clone(fetcher), load_bytes);
         let tables = Tables::new(shelf);
         let (task, stores) = codec::decode(&task, ahead, Arc::clone(&tables), functions)?;
+        if !self.engine.allows_python && task.plan.exists(|node| Ok(node.is::<PythonExec>()))? {
+            return exec_err!("{NO_PYTHON}");
+        }
         let state = self.engine.session(&stores);
         let in_work_dir =
             |error| exec_datafusion_err!("an executor cannot write to {}: {error}", resources.scratch.path().display());

@@ -77,6 +77,11 @@ impl ReadAhead {
         Arc::new(Expected { ahead: Arc::clone(self), load, folder: Arc::clone(folder), file, extent })
     }
 
+    /// A read that the task is unlikely to make, and so is fetched only then.
+    pub fn allow(self: &Arc<Self>, folder: &Arc<Folder>, file: FileId, extent: Extent) -> Arc<dyn Blocks> {
+        Arc::new(Expected { ahead: Arc::clone(self), load: None, folder: Arc::clone(folder), file, extent })
+    }
+
     /// The reads that follow are not fetched with those so far.
     pub fn end_load(&self) {
         self.loads.lock().push(Load::default());

@@ -39,6 +39,10 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 const ABANDONED_SECONDS: u64 = 7 * 24 * 3600;
 const SCHEDULER_PATIENCE: Duration = Duration::from_secs(15);
 
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}
+
 fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
     if address.port() == 0 || address.port() == u16::MAX {
         return Err(BAD_SETTING.error(format!("{address} has no usable port")));
@@ -67,10 +71,12 @@ pub struct ExecutorOptions {
     pub host: Option<String>,
     pub resources: Arc<Resources>,
     pub functions: Functions,
+    /// Even where anyone could send it a function.
+    pub allows_python: bool,
 }
 
 pub async fn run_executor(options: ExecutorOptions) -> Result<(), Error> {
-    let ExecutorOptions { scheduler, bind, host, resources, functions } = options;
+    let ExecutorOptions { scheduler, bind, host, resources, functions, allows_python } = options;
     let network = &scheduler.network;
     // Ballista panics or says little when a port is taken, so they are tried first.
     listen(bind)?;
@@ -114,6 +120,7 @@ pub async fn run_executor(options: ExecutorOptions) -> Result<(), Error> {
         sessions: Arc::default(),
         files: Arc::default(),
         shelf: Arc::default(),
+        allows_python: allows_python || network.has_tls() || (bind.ip().is_loopback() && is_loopback(&scheduler.host)),
     };
     let registered = Arc::new(Notify::new());
     let config = Arc::new(ExecutorProcessConfig {

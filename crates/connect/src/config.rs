@@ -12,14 +12,15 @@ const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
 /// What the client asks for on its own. Local rows above the cache threshold are uploaded, and the others travel within
 /// the plan.
-const DEFAULTS: [(&str, &str); 18] = [
+const DEFAULTS: [(&str, &str); 19] = [
     ("spark.sql.execution.arrow.pyspark.selfDestruct.enabled", "false"),
     ("spark.sql.execution.arrow.useLargeVarTypes", "false"),
     ("spark.sql.execution.pandas.convertToArrowArraySafely", "true"),
     ("spark.sql.execution.pandas.inferPandasDictAsMap", "false"),
     ("spark.sql.execution.pandas.structHandlingMode", "legacy"),
     ("spark.sql.execution.pyspark.binaryAsBytes", "true"),
-    ("spark.sql.execution.pythonUDF.arrow.enabled", "false"),
+    ("spark.sql.execution.pythonUDF.arrow.enabled", "true"),
+    ("spark.sql.execution.pythonUDTF.arrow.enabled", "true"),
     ("spark.sql.pyspark.inferNestedDictAsStruct.enabled", "false"),
     ("spark.sql.pyspark.legacy.inferArrayTypeFromFirstElement.enabled", "false"),
     ("spark.sql.pyspark.legacy.inferMapTypeFromFirstPair.enabled", "false"),

@@ -151,7 +151,8 @@ impl SparkConnectService for Service {
             next = messages.message().await?;
         }
         let summary = |name| add_artifacts_response::ArtifactSummary { name, is_crc_successful: true };
-        let artifacts = delivery.keep(&session.uploads).into_iter().map(summary).collect();
+        let names = delivery.keep(&session).await.map_err(|error| session.report(error, &[]))?;
+        let artifacts = names.into_iter().map(summary).collect();
         Ok(Response::new(stamped!(AddArtifactsResponse { artifacts: artifacts } for session)))
     }
 

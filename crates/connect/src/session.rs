@@ -178,7 +178,7 @@ impl Sessions {
         Session {
             id: id.to_owned(),
             server_id: Uuid::new_v4().to_string(),
-            engine: self.template.clone().into(),
+            engine: self.template.for_new_client().into(),
             changing: tokio::sync::Mutex::default(),
             operations: Mutex::default(),
             sources: Mutex::default(),

@@ -33,6 +33,7 @@ fn hierarchy(class: Class) -> &'static [&'static str] {
         Class::UnsupportedOperation => &["java.lang.UnsupportedOperationException"],
         Class::Runtime => &["org.apache.spark.SparkRuntimeException"],
         Class::Upgrade => &["org.apache.spark.SparkUpgradeException"],
+        Class::Python => &["org.apache.spark.api.python.PythonException"],
         Class::Spark => &["org.apache.spark.SparkException"],
     }
 }

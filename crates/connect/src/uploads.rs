@@ -1,14 +1,17 @@
-//! What a client sends apart from its plans: the rows of a large `createDataFrame`, under their hash.
+//! What a client sends apart from its plans: the rows of a large `createDataFrame`, under their hash, and the files
+//! of `addArtifacts`.
 
 use std::collections::HashMap;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use unskew_plan::python::Blob;
 use unskew_plan::{Result, fail};
 
-use crate::conditions::{INVALID, given, unsupported};
+use crate::conditions::{INVALID, given};
 use crate::proto::AddArtifactsRequest;
 use crate::proto::add_artifacts_request::{ArtifactChunk, Payload};
+use crate::session::Session;
 
 /// Uploads stay in memory for as long as their session.
 pub const MAX_BYTES: usize = 3 << 30;
@@ -57,9 +60,6 @@ impl Delivery {
     }
 
     fn begin(&mut self, name: &str, first: &Option<ArtifactChunk>) -> Result<()> {
-        if !name.starts_with(ROWS) {
-            return unsupported("addArtifacts");
-        }
         self.0.push((name.to_owned(), Vec::new()));
         self.append(given(first)?)
     }
@@ -75,9 +75,16 @@ impl Delivery {
     }
 
     /// Gives their names.
-    pub fn keep(self, uploads: &Uploads) -> Vec<String> {
-        let names = self.0.iter().map(|(name, _)| name.clone()).collect();
-        uploads.0.lock().extend(self.0.into_iter().map(|(name, bytes)| (name, bytes.into())));
-        names
+    pub async fn keep(self, session: &Session) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for (name, bytes) in self.0 {
+            let bytes = Bytes::from(bytes);
+            if !name.starts_with(ROWS) {
+                session.change(async |engine| engine.add_artifact(&name, Blob(bytes.clone()))).await?;
+            }
+            session.uploads.0.lock().insert(name.clone(), bytes);
+            names.push(name);
+        }
+        Ok(names)
     }
 }

@@ -13,7 +13,7 @@ use unskew_tables::{ParseExec, ScanExec, Split};
 use crate::Plan;
 use crate::operators::{
     BATCH_BYTES, CompactExec, MAX_SLICE_ROWS, PacedExec, SequenceExec, as_join, least_row_bytes, may_grow,
-    rows_in_batch,
+    rows_in_batch, stored_call,
 };
 use crate::shuffle::ShuffleReadExec;
 
@@ -45,6 +45,9 @@ fn row_width(node: &Plan, widest_gathered: &mut u64) -> Result<u64> {
     if node.is::<ParseExec>() {
         // Each row of its input is a chunk of many records.
         return Ok(least_row_bytes(&node.schema()));
+    }
+    if stored_call::is_schema(&node.schema()) {
+        return Ok(0);
     }
     let is_join = as_join(node).is_some();
     let inputs = node.children().into_iter().map(|input| row_width(input, widest_gathered));

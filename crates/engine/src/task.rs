@@ -13,6 +13,7 @@ use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
 use unskew_core::rules::Size;
+use unskew_python::TaskName;
 use unskew_tables::ScanCounters;
 
 use crate::Plan;
@@ -63,6 +64,7 @@ impl Task {
         let runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env()).with_memory_pool(pool).build_arc()?;
         let scanned = Arc::new(ScanCounters::default());
         let config = state.config().clone().with_extension(Arc::clone(&counters)).with_extension(Arc::clone(&scanned));
+        let config = config.with_extension(Arc::new(TaskName { stage: self.stage, partition: self.number }));
         let config = config.with_batch_size(batch_rows(&self.plan)?);
         let mut config = config.with_sort_spill_reservation_bytes((memory_bytes / 16).min(10 << 20) as usize);
         let (plan, slicing) = Slicing::begin(self.plan, self.slice, &mut config)?;

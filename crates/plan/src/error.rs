@@ -23,6 +23,8 @@ pub enum Class {
     UnsupportedOperation,
     Runtime,
     Upgrade,
+    /// Its message is a traceback.
+    Python,
     /// A plain `SparkException`.
     Spark,
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::literal::Literal;
 use crate::position::Position;
+use crate::python::{self, TableArgument};
 use crate::relation::{PlanId, Relation};
 use crate::types::Type;
 use crate::window::Window;
@@ -61,6 +62,8 @@ pub enum ExprKind {
         values: Vec<Expr>,
         query: Box<Relation>,
     },
+    /// Only as an argument of a Python table function.
+    Table(Box<TableArgument>),
 }
 
 /// A function or an operator, under the name that Spark Connect has for it: `a + 1` calls `+`.
@@ -86,6 +89,8 @@ pub struct Call {
     /// `WITHIN GROUP (ORDER BY ...)`
     pub within_group: Vec<SortKey>,
     pub over: Option<Window>,
+    /// A function that came with the call, so that its name is not looked up.
+    pub python: Option<Arc<python::Function>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -13,6 +13,7 @@ mod literal;
 mod partitioning;
 mod parts;
 mod position;
+pub mod python;
 pub mod relation;
 mod semantics;
 mod types;

@@ -7,6 +7,7 @@ use crate::expr::{Call, Expr, SortKey};
 use crate::handle::Handle;
 use crate::literal::Literal;
 use crate::position::Position;
+use crate::python;
 use crate::types::Field;
 use crate::window::Window;
 
@@ -87,6 +88,7 @@ pub enum Step {
     Distribute(Distribution),
     Pipe(Pipe),
     DataFrame(DataFrameStep),
+    Python(Box<python::Apply>),
 }
 
 /// `DISTRIBUTE BY`, `repartition` and their like, which ask for [`Parts`](crate::Parts) if they give a count.

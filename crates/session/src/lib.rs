@@ -13,6 +13,7 @@ mod executor;
 mod explain;
 mod lake;
 mod planner;
+mod python;
 mod query;
 mod session;
 mod settings;

@@ -20,6 +20,7 @@ use unskew_tables::{Context, Manner, Stores};
 
 use crate::catalog::Catalog;
 use crate::planner;
+use crate::python::{Python, QueryEnvironment};
 use crate::query::Query;
 use crate::settings::{semantics_of, zone_of};
 use crate::stack::on_large_stack;
@@ -28,13 +29,14 @@ use crate::statement::Statement;
 /// A copy starts with the same settings and temporary views, and changes its own.
 #[derive(Clone)]
 pub struct Session {
-    runtime: Arc<RuntimeEnv>,
+    pub(crate) runtime: Arc<RuntimeEnv>,
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) listener: Listener,
     pub(crate) registry: Arc<Registry>,
     pub(crate) stores: Arc<Stores>,
     pub(crate) settings: Settings,
     pub(crate) catalog: Catalog,
+    pub(crate) python: Python,
     pub(crate) hides_values: bool,
     last_write: Option<Arc<Profile>>,
     stopped_clock: Option<SystemTime>,
@@ -55,6 +57,7 @@ impl Session {
             stores: Arc::default(),
             settings: Settings::default(),
             catalog: Catalog::default(),
+            python: Python::default(),
             hides_values: false,
             last_write: None,
             stopped_clock: None,
@@ -161,7 +164,7 @@ impl Session {
     }
 
     pub(crate) fn state(&self) -> Arc<SessionState> {
-        planner::state(Arc::clone(&self.runtime), self.stores())
+        planner::state(Arc::clone(&self.runtime), self.stores(), QueryEnvironment(self.python_environment()))
     }
 
     pub(crate) fn context(&self, manner: Manner) -> Result<Context> {

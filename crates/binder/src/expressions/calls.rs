@@ -10,6 +10,9 @@ use crate::conditions::*;
 
 impl Binder<'_> {
     pub fn call(&self, call: &Call, builder: &Builder, names: &Names) -> Result<Expr> {
+        if let Some(function) = self.python_function(call) {
+            return self.python_call(function, call, names);
+        }
         let function = self.context.registry.find(&call.name)?;
         let is_aggregate = function.kind == Kind::Aggregate && call.over.is_none();
         let names = &if is_aggregate { names.for_aggregate() } else { *names };
@@ -56,7 +59,7 @@ impl Binder<'_> {
     }
 
     fn modifiers(&self, call: &Call, names: &Names) -> Result<Modifiers> {
-        let Call { name: _, arguments: _, is_distinct, filter, ignores_nulls, within_group, over } = call;
+        let Call { name: _, arguments: _, is_distinct, filter, ignores_nulls, within_group, over, python: _ } = call;
         Ok(Modifiers {
             is_distinct: *is_distinct,
             filter: filter.as_ref().map(|filter| self.aggregate_filter(filter, names)).transpose()?,
@@ -92,7 +95,7 @@ impl Binder<'_> {
     }
 
     /// In `HAVING EXISTS (SELECT ... WHERE x > max(t.a))`, the aggregate is of the enclosing query's group.
-    fn move_aggregates_out(&self, value: &Expr) -> Result<Expr> {
+    pub(super) fn move_aggregates_out(&self, value: &Expr) -> Result<Expr> {
         let Some(outer) = self.outer else { return Ok(value.clone()) };
         value.replace(&mut |part| match part.op() {
             Op::Aggregate(_) if part.has_outer() && part.has_column() => fail!(
@@ -168,6 +171,9 @@ impl Lambdas for WrittenLambdas<'_> {
         let body = self.binder.expr(body, &Names { variables: &variables, ..*self.names })?;
         if body.has_subquery() {
             return fail!(HIGHER_ORDER_FUNCTION, "a lambda cannot hold a subquery");
+        }
+        if body.has_python() {
+            return fail!(LAMBDA_FUNCTION_WITH_PYTHON_UDF, "a lambda cannot call a Python function");
         }
         Ok(Expr::lambda(parameters, body))
     }

@@ -62,6 +62,7 @@ impl Binder<'_> {
                 format!("lambdafunction({body}, {})", parameters.iter().map(|_| VARIABLE).join(", "))
             }
             ExprKind::Subquery(_) => format!("scalarsubquery({})", self.parameters_of(expr)),
+            ExprKind::Table(_) => "table()".to_owned(),
             ExprKind::Exists(_) => format!("exists({})", self.parameters_of(expr)),
             ExprKind::InSubquery { values, .. } => format!("({} IN (listquery()))", self.spell_all(values, names)?),
         })
@@ -95,6 +96,9 @@ impl Binder<'_> {
     }
 
     fn spell_call(&self, call: &Call, names: &Names) -> Result<String> {
+        if let Some(function) = self.python_function(call) {
+            return self.spell_python_call(&function.name, call, names);
+        }
         let function = self.context.registry.find(&call.name)?;
         let mut given = Vec::new();
         for plan::Argument { name, value } in &call.arguments {
@@ -121,6 +125,19 @@ impl Binder<'_> {
             None if function.kind == Kind::Window => function.frame_name(&spelling),
             None => self.spell_frame(&default_frame(window), names)?,
         };
+        Ok(format!("{name} OVER ({}{frame})", self.spell_window_keys(window, names)?))
+    }
+
+    fn spell_python_call(&self, name: &str, call: &Call, names: &Names) -> Result<String> {
+        let mut arguments = Vec::new();
+        for plan::Argument { name, value } in &call.arguments {
+            let keyword = name.as_ref().map(|name| format!("{name} => ")).unwrap_or_default();
+            arguments.push(keyword + &self.spell(value, names)?);
+        }
+        let name = format!("{name}({})", arguments.join(", "));
+        let Some(window) = &call.over else { return Ok(name) };
+        let window = self.definition(window)?;
+        let frame = self.spell_frame(&window.frame.clone().unwrap_or_else(|| default_frame(window)), names)?;
         Ok(format!("{name} OVER ({}{frame})", self.spell_window_keys(window, names)?))
     }
 

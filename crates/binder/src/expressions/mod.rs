@@ -7,6 +7,7 @@ mod extraction;
 mod fixed_width;
 mod names;
 mod origins;
+mod python;
 mod stars;
 mod subqueries;
 mod updates;
@@ -14,11 +15,12 @@ mod windows;
 
 use unskew_functions::conditions::NON_HIGHER_ORDER_FUNCTION;
 use unskew_functions::{Expr, SortKey};
-use unskew_plan::{self as plan, ExprKind, Result, fail};
+use unskew_plan::{self as plan, ExprKind, Result, UNSUPPORTED_FEATURE, fail};
 
 pub use self::clauses::Clause;
 pub use self::names::{Names, Outer, SelectList};
 pub use self::origins::Origin;
+pub use self::python::check_keywords;
 pub use self::stars::Expanded;
 use crate::binder::Binder;
 use crate::conditions::{INVALID_USAGE_OF_STAR_OR_REGEX, MULTI_ALIAS_WITHOUT_GENERATOR};
@@ -55,6 +57,9 @@ impl Binder<'_> {
             ExprKind::Exists(query) => self.exists(query, names),
             ExprKind::InSubquery { values, query } => self.in_subquery(values, query, &builder, names),
             ExprKind::Star(_) => fail!(INVALID_USAGE_OF_STAR_OR_REGEX, "`*` cannot stand here"),
+            ExprKind::Table(_) => {
+                fail!(UNSUPPORTED_FEATURE, "only a Python table function takes a table as an argument")
+            }
             ExprKind::Lambda { .. } => {
                 fail!(NON_HIGHER_ORDER_FUNCTION, "a lambda can only be passed to a function such as transform")
             }

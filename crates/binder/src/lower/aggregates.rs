@@ -12,18 +12,19 @@ use itertools::Itertools;
 use unskew_functions::{Aggregate, Aggregator, Expr, Op};
 use unskew_plan::{Error, Result};
 
+use super::python::python_aggregate;
 use super::{Lowered, Lowering, Needed, projection, with_reads};
 use crate::tree::{Definition, Plan};
 
 /// The operands of some calls, each as a column or a literal.
 #[derive(Default)]
-struct Operands {
-    definitions: Vec<Definition>,
+pub(super) struct Operands {
+    pub definitions: Vec<Definition>,
     known: HashMap<Expr, Expr>,
 }
 
 impl Operands {
-    fn add(&mut self, value: &Expr) -> Expr {
+    pub fn add(&mut self, value: &Expr) -> Expr {
         let known = self.known.entry(value.clone()).or_insert_with(|| {
             let column = value.as_column().cloned();
             let definition = column
@@ -57,6 +58,10 @@ impl Operands {
     }
 }
 
+fn not_built_in() -> Error {
+    Error::internal("a Python function was taken for one of DataFusion's")
+}
+
 impl Lowering<'_> {
     pub(super) fn aggregate(
         &mut self,
@@ -66,6 +71,9 @@ impl Lowering<'_> {
     ) -> Result<Lowered> {
         if keys.is_empty() && aggregates.is_empty() {
             return Ok(Lowered { plan: LogicalPlanBuilder::empty(true).build()?, columns: Vec::new() });
+        }
+        if aggregates.iter().any(|aggregate| python_aggregate(aggregate).is_some()) {
+            return self.python_aggregates(input, keys, aggregates);
         }
         let mut operands = Operands::default();
         let key_columns = keys.iter().map(|key| operands.add(&key.value)).collect_vec();
@@ -87,11 +95,14 @@ impl Lowering<'_> {
     }
 
     pub(super) fn window(&mut self, input: &Plan, functions: &[&Definition], kept: &Needed) -> Result<Lowered> {
+        if let Some(window) = functions.iter().find_map(|function| python_aggregate(function)?.1.window.as_ref()) {
+            return self.python_window(input, functions, window, kept);
+        }
         let mut operands = Operands::default();
         let calls: Vec<_> = functions.iter().map(|function| operands.of_call(function)).try_collect()?;
         let values = operands.definitions.iter().map(|operand| &operand.value);
         let (input, row_id) =
-            self.numbered(input, with_reads(kept, values.clone()), values.clone().any(Expr::is_volatile))?;
+            self.numbered(input, with_reads(kept, values.clone()), values.clone().any(Expr::has_row_id))?;
         if functions.is_empty() {
             return Ok(input);
         }
@@ -147,6 +158,7 @@ impl Lowering<'_> {
         let fun = match &call.function {
             Aggregator::Group(function) => Arc::clone(function).into(),
             Aggregator::Window(function) => Arc::clone(function).into(),
+            Aggregator::Python(_) => return Err(not_built_in()),
         };
         Ok(WindowFunction { fun, params }.into())
     }
@@ -159,6 +171,7 @@ impl Lowering<'_> {
         let wanted = match &call.function {
             Aggregator::Group(function) => fields_with_udf(&given, function.as_ref())?,
             Aggregator::Window(function) => fields_with_udf(&given, function.as_ref())?,
+            Aggregator::Python(_) => return Err(not_built_in()),
         };
         let converted = |(argument, field): (df::Expr, arrow::datatypes::FieldRef)| match argument {
             df::Expr::Literal(value, _) => Ok(df::lit(value.cast_to(field.data_type())?)),

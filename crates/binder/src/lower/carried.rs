@@ -7,7 +7,7 @@ use unskew_plan::{Parts, Result, Type, fail};
 
 use super::{Lowered, Lowering, Needed};
 use crate::conditions::MULTI_SOURCES_UNSUPPORTED_FOR_EXPRESSION;
-use crate::tree::{Definition, Plan};
+use crate::tree::{Definition, Plan, Together};
 
 pub(super) fn facts(needed: &Needed) -> impl Iterator<Item = Expr> {
     // Their ids are the greatest.
@@ -15,8 +15,9 @@ pub(super) fn facts(needed: &Needed) -> impl Iterator<Item = Expr> {
 }
 
 pub(super) fn values(plan: &Plan, needed: &Needed) -> Vec<Expr> {
-    let part = plan.parts.as_ref().and_then(Parts::column).filter(|column| needed.contains(column));
-    facts(needed).chain(part.map(|column| Expr::column(column.clone(), Type::Int, false))).collect()
+    let numbers = plan.parts.iter().filter_map(Parts::column).chain(plan.together.iter().filter_map(Together::column));
+    let numbers = numbers.filter(|column| needed.contains(column));
+    facts(needed).chain(numbers.map(|column| Expr::column(column.clone(), Type::Int, false))).collect()
 }
 
 pub(super) fn definitions(plan: &Plan, needed: &Needed) -> Vec<Definition> {

@@ -4,9 +4,11 @@
 //! computed, and cannot fail. A column is named like `amount#12`, with the numbers in the order of this walk.
 
 mod aggregates;
+mod call_python;
 mod carried;
 mod generate;
 mod number_rows;
+mod python;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -21,6 +23,7 @@ use itertools::Itertools;
 use unskew_functions::{Column, Expr, Op, SortKey};
 use unskew_plan::{Error, Result};
 
+pub use self::call_python::CallPython;
 pub use self::generate::Generate;
 use self::generate::has_few_elements;
 pub use self::number_rows::NumberRows;
@@ -73,7 +76,7 @@ impl<'a> Lowering<'a> {
                 let live = live(definitions, needed);
                 let kept = without(needed, definitions);
                 let reads = with_reads(&kept, live.iter().map(|it| &it.value));
-                let (input, row_id) = self.numbered(input, reads, live.iter().any(|it| it.value.is_volatile()))?;
+                let (input, row_id) = self.numbered(input, reads, live.iter().any(|it| it.value.has_row_id()))?;
                 if live.is_empty() { Ok(input) } else { self.project(input, row_id, &kept, &live) }
             }
             Node::Select(input, definitions) => {
@@ -81,9 +84,8 @@ impl<'a> Lowering<'a> {
                 self.select(input, &live(definitions, needed).into_iter().chain(&passed).collect_vec())
             }
             Node::Filter(input, test) => {
-                let (input, row_id) = self.numbered(input, with_reads(needed, [test]), test.is_volatile())?;
-                let filter = df::Filter::try_new(self.expr(test, row_id.as_ref())?, Arc::new(input.plan))?;
-                Ok(Lowered { plan: LogicalPlan::Filter(filter), columns: input.columns })
+                let (input, row_id) = self.numbered(input, with_reads(needed, [test]), test.has_row_id())?;
+                self.filter(input, row_id, test)
             }
             Node::Join { left, right, kind, condition, mark } => {
                 self.join([left, right], *kind, condition, mark, needed)
@@ -91,9 +93,12 @@ impl<'a> Lowering<'a> {
             Node::Aggregate { input, keys, aggregates } => self.aggregate(input, keys, &live(aggregates, needed)),
             Node::Window(input, functions) => self.window(input, &live(functions, needed), &without(needed, functions)),
             Node::Generate(input, element) => self.generate(input, element, needed),
+            Node::Python(step) => self.python_step(step),
             Node::Sort(input, keys) => {
                 let input = self.plan(input, &with_reads(needed, keys.iter().map(|key| &key.value)))?;
-                let sort = df::Sort { expr: self.sort_keys(keys)?, input: Arc::new(input.plan), fetch: None };
+                let mut keys = keys.clone();
+                let input = self.with_python(input, &None, keys.iter_mut().map(|key| &mut key.value).collect())?;
+                let sort = df::Sort { expr: self.sort_keys(&keys)?, input: Arc::new(input.plan), fetch: None };
                 Ok(Lowered { plan: LogicalPlan::Sort(sort), columns: input.columns })
             }
             Node::Limit { input, skip, fetch } => {
@@ -134,7 +139,7 @@ impl<'a> Lowering<'a> {
 
     fn select(&mut self, input: &Plan, definitions: &[&Definition]) -> Result<Lowered> {
         let reads = with_reads(&Needed::new(), definitions.iter().map(|it| &it.value));
-        let (input, row_id) = self.numbered(input, reads, definitions.iter().any(|it| it.value.is_volatile()))?;
+        let (input, row_id) = self.numbered(input, reads, definitions.iter().any(|it| it.value.has_row_id()))?;
         self.project(input, row_id, &Needed::new(), definitions)
     }
 
@@ -146,14 +151,23 @@ impl<'a> Lowering<'a> {
         kept: &Needed,
         definitions: &[&Definition],
     ) -> Result<Lowered> {
+        let mut definitions = definitions.iter().copied().cloned().collect_vec();
+        let input = self.with_python(input, &row_id, definitions.iter_mut().map(|it| &mut it.value).collect())?;
         let mut columns = input.columns.into_iter().filter(|column| kept.contains(column)).collect_vec();
         let mut values = columns.iter().map(|column| ident(self.name(column))).collect_vec();
-        for Definition { column, value } in definitions {
+        for Definition { column, value } in &definitions {
             let lowered = self.expr(value, row_id.as_ref())?;
             values.push(if value.as_column() == Some(column) { lowered } else { lowered.alias(self.name(column)) });
             columns.push(column.clone());
         }
         Ok(Lowered { plan: projection(input.plan, values)?, columns })
+    }
+
+    fn filter(&mut self, input: Lowered, row_id: Option<Column>, test: &Expr) -> Result<Lowered> {
+        let mut test = test.clone();
+        let input = self.with_python(input, &row_id, vec![&mut test])?;
+        let filter = df::Filter::try_new(self.expr(&test, row_id.as_ref())?, Arc::new(input.plan))?;
+        Ok(Lowered { plan: LogicalPlan::Filter(filter), columns: input.columns })
     }
 
     fn only(&mut self, input: Lowered, needed: &Needed) -> Result<Lowered> {
@@ -165,8 +179,8 @@ impl<'a> Lowering<'a> {
     }
 
     /// Rows get their ids directly beneath the node that draws random numbers, and no filter or limit moves across that.
-    fn numbered(&mut self, input: &Plan, mut reads: Needed, is_volatile: bool) -> Result<(Lowered, Option<Column>)> {
-        if !is_volatile {
+    fn numbered(&mut self, input: &Plan, mut reads: Needed, has_row_id: bool) -> Result<(Lowered, Option<Column>)> {
+        if !has_row_id {
             return Ok((self.plan(input, &reads)?, None));
         }
         let parts = input.parts.as_ref();
@@ -204,6 +218,10 @@ impl<'a> Lowering<'a> {
         of_left.retain(|column| !right.columns.contains(column));
         let left = self.plan(left, &of_left)?;
         let left = self.only(left, &of_left)?;
+        let mut condition = condition.clone();
+        let left = self.with_python(left, &None, condition.iter_mut().collect())?;
+        let right = self.with_python(right, &None, condition.iter_mut().collect())?;
+        let (condition, later) = python::split_condition(condition, kind)?;
 
         let filter = condition.as_ref().map(|condition| self.expr(condition, None)).transpose()?;
         let filter = filter.or_else(|| (kind != JoinType::Inner).then(|| lit(true)));
@@ -221,7 +239,11 @@ impl<'a> Lowering<'a> {
         let mut columns = left.columns;
         let Some(mark) = mark else {
             columns.extend(right.columns.into_iter().filter(|_| has_pairs));
-            return Ok(Lowered { plan: LogicalPlan::Join(join), columns });
+            let pairs = Lowered { plan: LogicalPlan::Join(join), columns };
+            return match later {
+                Some(test) => self.filter(pairs, None, &test),
+                None => Ok(pairs),
+            };
         };
         let mut values = join.schema.columns().into_iter().map(df::Expr::Column).collect_vec();
         values[columns.len()] = values[columns.len()].clone().alias(self.name(mark));
@@ -234,7 +256,7 @@ impl<'a> Lowering<'a> {
             return Err(Error::internal("a generator has no array"));
         };
         let kept = without(needed, std::slice::from_ref(element));
-        let (input, row_id) = self.numbered(input, with_reads(&kept, [array]), array.is_volatile())?;
+        let (input, row_id) = self.numbered(input, with_reads(&kept, [array]), array.has_row_id())?;
         let rows = self.project(
             input,
             row_id,

@@ -14,6 +14,7 @@ use itertools::Itertools;
 use unskew_functions::{Column, Expr, Generated, Op, Registry};
 use unskew_plan::{Result, Type, fail};
 
+use super::python::check_python_aggregates;
 use crate::binder::Binder;
 use crate::conditions::*;
 use crate::subqueries::limits;
@@ -186,6 +187,7 @@ impl Sets {
 
 impl Binder<'_> {
     pub(super) fn aggregate(&self, plan: Plan, groups: &Groups) -> Result<Plan> {
+        check_python_aggregates(&groups.aggregates)?;
         let builder = self.builder();
         let mut operands = groups.keys();
         operands.extend(groups.aggregates.iter().flat_map(|aggregate| aggregate.value.op().children()).cloned());

@@ -12,6 +12,8 @@ mod parts;
 mod pipes;
 mod pivot;
 mod preparation;
+mod python;
+mod python_tables;
 mod recursion;
 mod select;
 mod select_list;
@@ -27,6 +29,7 @@ use unskew_plan::relation::Step;
 use unskew_plan::{Relation, RelationKind, Result};
 
 pub use self::common_tables::CommonTables;
+pub use self::python::check_python_aggregates;
 use self::select::Select;
 use crate::binder::Binder;
 use crate::scope::{Rows, Scope};

@@ -14,32 +14,40 @@ impl Binder<'_> {
     pub(super) fn distribute(&self, plan: Plan, asked: &Distribution, names: &Names) -> Result<Plan> {
         let builder = self.builder();
         let bind = |key| self.plain(key, Clause::Other, names);
+        // Without keys, or with some that have no hash, any even division will do.
+        let hash_of = |keys: Vec<Expr>| {
+            let keys = keys.into_iter().map(|key| builder.key(key)).collect::<Result<Vec<_>>>();
+            keys.and_then(|keys| builder.call("hash", keys)).ok()
+        };
         let (count, number) = match asked {
             Distribution::Unchanged => return Ok(plan),
             Distribution::Coalesced(count) => return self.coalesce(plan, *count),
             Distribution::AsBeforeSort => {
                 let Node::Sort(input, _) = plan.node() else { return Ok(plan) };
-                let parts = input.parts.clone();
-                return Ok(plan.in_parts(parts));
+                let input = input.clone();
+                return Ok(plan.placed_like(&input));
             }
-            Distribution::Hashed { keys, count } => {
-                let keys: Vec<_> = keys.iter().map(bind).collect::<Result<_>>()?;
-                let keys = keys.into_iter().map(|key| builder.key(key)).collect::<Result<Vec<_>>>();
-                // Without keys, or with some that have no hash, any even division will do.
-                (*count, keys.and_then(|keys| builder.call("hash", keys)).ok())
-            }
+            Distribution::Hashed { keys, count } => (*count, hash_of(keys.iter().map(bind).collect::<Result<_>>()?)),
             Distribution::ById { id, count } => {
                 let id = builder.call("coalesce", [builder.cast(bind(id)?, &Type::Int)?, 0.into()])?;
                 (Some(*count), Some(id))
             }
             Distribution::InRanges { keys, count } => {
                 keys.iter().try_for_each(|key| bind(&key.value).map(drop))?;
-                (*count, count.map(|count| self.range_number(keys, count, names)).transpose()?)
+                match count {
+                    Some(count) => (Some(*count), Some(self.range_number(keys, *count, names)?)),
+                    None => (None, hash_of(keys.iter().map(|key| bind(&key.value)).collect::<Result<_>>()?)),
+                }
             }
         };
         match (count, number.filter(|number| !number.is_volatile() && self.outer.is_none())) {
             (Some(count @ 2..), Some(number)) => {
                 self.numbered_parts(plan, count, builder.call("pmod", [number, i64::from(count).into()])?)
+            }
+            (None, Some(hash)) => {
+                let hash = Definition::new("keys", hash);
+                let column = hash.column.clone();
+                Ok(self.compute(plan, vec![hash])?.in_parts(None).together_by(column))
             }
             _ => Ok(plan.in_parts(count.map(Parts::Even))),
         }
@@ -70,7 +78,7 @@ impl Binder<'_> {
                 self.sliced(plan, Expr::column(column, Type::Int, false), count.into(), most)
             }
             Some(Parts::Even(_) | Parts::Numbered(..)) => Ok(plan.in_parts(Some(Parts::Even(most)))),
-            Some(Parts::AtMost(_)) | None => Ok(plan.in_parts(Some(Parts::AtMost(most)))),
+            Some(Parts::AtMost(_)) | None => Ok(plan.in_at_most(most)),
         }
     }
 

@@ -10,6 +10,7 @@ use unskew_plan::{self as plan, ExprKind, Result, Type, fail};
 use unskew_values::cast;
 
 use super::groups::{Groups, Ungrouped};
+use super::python::is_python_aggregate;
 use crate::binder::Binder;
 use crate::conditions::*;
 use crate::expressions::{Clause, Names};
@@ -75,7 +76,10 @@ impl Binder<'_> {
         if rest.has_column() || aggregate.has_window() || aggregate.has_generator() {
             return fail!(ANALYSIS, "a pivot computes aggregates, and `{}` is none", self.column_name(written, names)?);
         }
-        Ok(aggregate)
+        aggregate.replace(&mut |part| match is_python_aggregate(part) {
+            true => fail!(PANDAS_UDAF_IN_PIVOT, "a pivot cannot compute a Python aggregate"),
+            false => Ok(None),
+        })
     }
 
     /// Its column's name, and the value in the pivot column's type.

@@ -118,11 +118,17 @@ impl Binder<'_> {
     }
 
     pub(super) fn table_function(&self, call: &Call, position: &Option<Position>) -> Result<Rows> {
+        if let Some(function) = &call.python {
+            return self.python_table(Arc::clone(function), call);
+        }
         if call.name.eq_ignore_ascii_case("range") {
             return self.range(call);
         }
         if self.context.registry.get(&call.name).is_none_or(|function| function.kind != Kind::Generator) {
-            return fail!(UNRESOLVABLE_TABLE_VALUED_FUNCTION, "there is no table function `{}`", call.name);
+            return match self.context.catalog.table_function(&call.name) {
+                Some(function) => self.python_table(function, call),
+                None => fail!(UNRESOLVABLE_TABLE_VALUED_FUNCTION, "there is no table function `{}`", call.name),
+            };
         }
         let one_row = Rows { plan: Node::OneRow.into(), scope: Scope::default() };
         self.generate(&one_row, self.generator(call, position, &one_row.scope)?, &[])

@@ -39,6 +39,7 @@ impl Binder<'_> {
             Step::Unpivot(unpivot) => return self.unpivot(rows, unpivot),
             Step::Pipe(pipe) => return self.pipe(rows, pipe),
             Step::DataFrame(step) => return self.data_frame_step(rows, step),
+            Step::Python(apply) => return self.apply_python(rows, apply),
             Step::Project(_) | Step::Aggregate { .. } | Step::With { .. } | Step::Windows(_) => {
                 return Err(Error::internal("this step binds its own input"));
             }

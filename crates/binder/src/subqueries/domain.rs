@@ -85,6 +85,11 @@ impl Domain {
             Node::Aggregate { input, keys, aggregates } => self.aggregate(input, keys, aggregates),
             Node::Join { left, right, kind, condition, mark } => self.push_join([left, right], *kind, condition, mark),
             Node::Union { branches, columns } => self.union(branches, columns),
+            Node::Python(step) => fail!(
+                ACCESSING_OUTER_QUERY_COLUMN_IS_NOT_ALLOWED,
+                "the input of the Python function `{}` cannot read the enclosing query's row",
+                step.callee.function.name
+            ),
             Node::Recursion(_) | Node::OneRow | Node::Scan { .. } | Node::PreviousRound { .. } => {
                 fail!(
                     ACCESSING_OUTER_QUERY_COLUMN_IS_NOT_ALLOWED,

@@ -26,7 +26,8 @@ use unskew_core::rules::Size;
 use unskew_engine::Plan;
 use unskew_engine::operators::window::{Shape, WindowExec, WindowSpec, WindowStep};
 use unskew_engine::operators::{
-    GenerateExec, KeyJoinExec, NumberRowsExec, RangeJoinExec, SequenceExec, SeriesExec, SharedTableExec, TableName,
+    GenerateExec, KeyJoinExec, NumberRowsExec, PythonExec, RangeJoinExec, SequenceExec, SeriesExec, SharedTableExec,
+    TableName, stored_call,
 };
 use unskew_engine::shuffle::{Extent, Placement, Routing, Segment, ShuffleReadExec};
 use unskew_engine::slice::Slice;
@@ -168,6 +169,8 @@ impl PhysicalExtensionCodec for Codec {
             parcel.json = to_json(&(&numbered.column, numbered.first))?;
         } else if let Some(exec) = node.downcast_ref::<GenerateExec>() {
             parcel.json = to_json(&exec.generator)?;
+        } else if let Some(exec) = node.downcast_ref::<PythonExec>() {
+            parcel.json = to_json(&(&exec.call, &exec.spec))?;
         } else if let Some(exec) = node.downcast_ref::<SeriesExec>() {
             parcel.json = to_json(&exec.series)?;
         } else if let Some(sequence) = node.downcast_ref::<SequenceExec>() {
@@ -190,17 +193,20 @@ impl PhysicalExtensionCodec for Codec {
         let schema = parts.schema()?;
         Ok(match (kind.as_str(), inputs) {
             ("SequenceExec", _) => SequenceExec::with_role(schema, inputs.to_vec(), from_json(&json)?),
-            ("ShuffleReadExec", []) => Arc::new(ShuffleReadExec::new(
-                schema,
-                self.decode_segments(&numbers)?.into(),
-                from_json::<Size>(&json)?,
-            )),
+            ("ShuffleReadExec", []) => {
+                let segments = self.decode_segments(&numbers, !stored_call::is_schema(&schema))?;
+                Arc::new(ShuffleReadExec::new(schema, segments.into(), from_json::<Size>(&json)?))
+            }
             ("ScanExec" | "CutExec" | "ParseExec", _) => decode_scan(parts.next()?, inputs, context, self)?,
             ("NumberRowsExec", [input]) => {
                 let (column, first): (String, i64) = from_json(&json)?;
                 Arc::new(NumberRowsExec::starting_at(Arc::clone(input), &column, first))
             }
             ("GenerateExec", [input]) => GenerateExec::plan(Arc::clone(input), from_json(&json)?, schema),
+            ("PythonExec", [_, ..]) => {
+                let (call, spec) = from_json(&json)?;
+                Arc::new(PythonExec::in_task(inputs.to_vec(), call, spec, schema))
+            }
             ("SeriesExec", []) => Arc::new(SeriesExec::new(schema, from_json(&json)?)),
             ("WriteExec", [input]) => {
                 let (instructions, task) = from_json(&json)?;
@@ -287,14 +293,15 @@ impl Codec {
         Ok(numbers)
     }
 
-    fn decode_segments(&self, numbers: &[u64]) -> Result<Vec<Segment>> {
+    fn decode_segments(&self, numbers: &[u64], is_expected: bool) -> Result<Vec<Segment>> {
         let folders = self.folders.lock();
         let segment = |&[place, file, offset, length, skip, rows]: &[u64; 6]| {
             let (Some(folder), Some((ahead, _))) = (folders.get(place as usize), &self.executor) else {
                 return exec_err!("an encoded task names an unknown folder");
             };
             let extent = Extent { bytes: offset..offset + length, rows: skip..skip + rows };
-            Ok(Segment { rows: 0..rows, blocks: ahead.expect(folder, (place as usize, file), extent) })
+            let note = if is_expected { ReadAhead::expect } else { ReadAhead::allow };
+            Ok(Segment { rows: 0..rows, blocks: note(ahead, folder, (place as usize, file), extent) })
         };
         numbers.as_chunks().0.iter().map(segment).collect()
     }

@@ -106,9 +106,13 @@ async fn command(request: &Request, command: &CommandType, results: &Results) ->
         }
         CommandType::WriteOperationV2(message) => write_to::write(request, message).await,
         CommandType::MergeIntoTableCommand(message) => merge::merge(request, message).await,
-        CommandType::RegisterFunction(_)
-        | CommandType::RegisterTableFunction(_)
-        | CommandType::RegisterDataSource(_) => unsupported("Python UDFs"),
+        CommandType::RegisterFunction(message) => {
+            register(request, request.translate(message, |it, message| it.python_function(message)).await?).await
+        }
+        CommandType::RegisterTableFunction(message) => {
+            register(request, request.translate(message, |it, message| it.python_table_function(message)).await?).await
+        }
+        CommandType::RegisterDataSource(_) => unsupported("Python data sources"),
         CommandType::WriteStreamOperationStart(_)
         | CommandType::StreamingQueryCommand(_)
         | CommandType::StreamingQueryManagerCommand(_)
@@ -121,6 +125,11 @@ async fn command(request: &Request, command: &CommandType, results: &Results) ->
         CommandType::PipelineCommand(_) => unsupported("declarative pipelines"),
         CommandType::Extension(_) => unsupported("extensions of Spark Connect"),
     }
+}
+
+async fn register(request: &Request, function: unskew_plan::python::Function) -> Result<()> {
+    request.session.change(async |engine| engine.register_function(function)).await;
+    Ok(())
 }
 
 /// The DataFrame is bound now, so it may read the view that it replaces.

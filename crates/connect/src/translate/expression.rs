@@ -46,9 +46,6 @@ impl Translator {
             }
             ExprType::UnresolvedStar(star) => ExprKind::Star(self::star(star)?),
             ExprType::Alias(alias) => self.aliased(alias)?,
-            ExprType::UnresolvedFunction(call) if call.is_user_defined_function => {
-                return unsupported("user-defined functions");
-            }
             ExprType::UnresolvedFunction(call) if call.function_name == "distributed_sequence_id" => {
                 return Ok(sequence_id());
             }
@@ -85,7 +82,7 @@ impl Translator {
                     .map(|value| self.expression(value).map(Box::new))
                     .transpose()?,
             },
-            ExprType::CommonInlineUserDefinedFunction(_) => return unsupported("Python UDFs"),
+            ExprType::CommonInlineUserDefinedFunction(call) => self.python_call(call)?,
             ExprType::TypedAggregateExpression(_) => return unsupported("Scala's typed aggregates"),
             ExprType::MergeAction(_) => return unsupported("a clause of mergeInto as a column"),
             ExprType::DirectShufflePartitionId(_) => {
@@ -141,7 +138,8 @@ impl Translator {
             SubqueryType::Scalar => ExprKind::Subquery(query),
             SubqueryType::Exists => ExprKind::Exists(query),
             SubqueryType::In => ExprKind::InSubquery { values: self.expressions(&message.in_subquery_values)?, query },
-            SubqueryType::TableArg | SubqueryType::Unknown => return unsupported("a table as a function's argument"),
+            SubqueryType::TableArg => self.table_argument(*query, message)?,
+            SubqueryType::Unknown => return fail!(INVALID, "a subquery does not say of which kind it is"),
         })
     }
 }

@@ -11,6 +11,7 @@ mod literal;
 mod local;
 mod names;
 mod parts;
+mod python;
 mod reshaping;
 mod sampling;
 mod sources;
@@ -156,6 +157,7 @@ impl Translator {
             RelType::CachedRemoteRelation(checkpoint) => self.checkpoint(checkpoint),
             RelType::Range(range) => Ok(sources::range(range)),
             RelType::UnresolvedTableValuedFunction(call) => self.table_function(call),
+            RelType::CommonInlineUserDefinedTableFunction(call) => self.python_table(call),
             RelType::Catalog(request) => self.created_table(request),
 
             RelType::Project(step) => self.project(step),
@@ -196,6 +198,9 @@ impl Translator {
             RelType::ApproxQuantile(step) => self.quantiles(step),
             RelType::FreqItems(step) => self.frequent_items(step),
             RelType::SampleBy(step) => self.sample_by(step),
+            RelType::MapPartitions(step) => self.map_partitions(step),
+            RelType::GroupMap(step) => self.map_groups(step),
+            RelType::CoGroupMap(step) => self.map_cogroups(step),
 
             RelType::ShowString(_) | RelType::HtmlString(_) | RelType::Tail(_) => {
                 unsupported("show and tail within another DataFrame")
@@ -204,11 +209,7 @@ impl Translator {
             RelType::NearestByJoin(_) => unsupported("nearestByJoin"),
             RelType::Zip(_) => unsupported("zip"),
             RelType::RelationChanges(_) => unsupported("reading a table's changes"),
-            RelType::MapPartitions(_)
-            | RelType::GroupMap(_)
-            | RelType::CoGroupMap(_)
-            | RelType::CommonInlineUserDefinedTableFunction(_)
-            | RelType::CommonInlineUserDefinedDataSource(_) => unsupported("Python UDFs"),
+            RelType::CommonInlineUserDefinedDataSource(_) => unsupported("Python data sources"),
             RelType::WithWatermark(_) | RelType::ApplyInPandasWithState(_) => unsupported("streaming"),
             RelType::MlRelation(_) => unsupported("ML"),
             RelType::Extension(_) | RelType::Unknown(_) => unsupported("extensions of Spark Connect"),

@@ -22,7 +22,7 @@ use super::reuse::ReusedExec;
 use super::stored::StoredScanExec;
 use crate::Plan;
 use crate::join_kind::{JoinKind, Status};
-use crate::operators::GenerateExec;
+use crate::operators::{GenerateExec, PythonExec};
 
 /// The share of rows that pass a test of which nothing is known.
 pub const UNKNOWN_SHARE: f64 = 0.5;
@@ -116,6 +116,8 @@ impl Estimate {
         } else if let Some(exec) = node.downcast_ref::<GenerateExec>() {
             self.rows *= ELEMENTS_PER_ROW;
             self.columns[exec.generator.column] = Values::unknown(self.rows);
+        } else if node.downcast_ref::<PythonExec>().is_some_and(|exec| !exec.call.work.mode.keeps_rows()) {
+            self.columns.clear();
         }
         self
     }

@@ -16,6 +16,7 @@ mod literals;
 mod numbers;
 mod parts;
 mod pipeline;
+mod python;
 mod remainder;
 mod reuse;
 mod scan;
@@ -51,7 +52,7 @@ use self::together::Waits;
 use crate::Plan;
 use crate::backend::Runner;
 use crate::explain::{Outline, label};
-use crate::operators::{GenerateExec, NumberRowsExec};
+use crate::operators::{GenerateExec, NumberRowsExec, PythonExec};
 use crate::record::Record;
 use crate::shuffle::Routing;
 
@@ -93,6 +94,8 @@ impl Driver {
             self.row_ids(node.children()[0], numbered).boxed()
         } else if let Some(exec) = node.downcast_ref::<GenerateExec>() {
             self.generate(node, exec.generator).boxed()
+        } else if let Some(exec) = node.downcast_ref::<PythonExec>() {
+            self.python(node, exec).boxed()
         } else if let Some(join) = join::Join::of(node) {
             self.join(node, join).boxed()
         } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {

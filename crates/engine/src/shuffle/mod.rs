@@ -227,9 +227,15 @@ impl Shuffle {
         let heavy =
             frequencies.iter().filter(|(_, frequency)| frequency.rows() > 1 && frequency.size().work() >= least);
         let heavy = heavy.sorted_by_key(|(hash, frequency)| (std::cmp::Reverse(frequency.rows()), **hash));
-        let named = |(hash, frequency): (&u64, &Frequency)| {
-            Some(HotKey::new(self.key(*hash)?.clone(), frequency.rows(), frequency.seen == frequency.estimate))
-        };
-        heavy.filter_map(named).collect()
+        heavy.filter_map(|(hash, frequency)| self.named(*hash, frequency)).collect()
+    }
+
+    pub fn most_frequent_key(&self) -> Option<HotKey> {
+        let (hash, frequency) = self.frequencies().iter().max_by_key(|(hash, frequency)| (frequency.rows(), **hash))?;
+        self.named(*hash, frequency)
+    }
+
+    fn named(&self, hash: u64, frequency: &Frequency) -> Option<HotKey> {
+        Some(HotKey::new(self.key(hash)?.clone(), frequency.rows(), frequency.seen == frequency.estimate))
     }
 }

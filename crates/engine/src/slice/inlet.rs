@@ -14,7 +14,7 @@ use unskew_tables::{ParseExec, ScanExec};
 
 use crate::Plan;
 use crate::join_kind::JoinKind;
-use crate::operators::{SequenceExec, SeriesExec, as_join};
+use crate::operators::{PythonExec, SequenceExec, SeriesExec, as_join};
 use crate::shuffle::ShuffleReadExec;
 
 /// A guess, for text that has not been parsed.
@@ -28,7 +28,7 @@ fn streamed_input(node: &Plan) -> Option<usize> {
     if node.fetch().is_some() {
         return None;
     }
-    if node.is::<ProjectionExec>() || node.is::<FilterExec>() {
+    if node.is::<ProjectionExec>() || node.is::<FilterExec>() || PythonExec::is_divisible(node) {
         return Some(0);
     }
     let (join_type, _) = as_join(node)?;

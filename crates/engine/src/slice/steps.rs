@@ -13,7 +13,7 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::filter::FilterExec;
 
 use crate::Plan;
-use crate::operators::{BATCH_ROWS, GenerateExec, as_join};
+use crate::operators::{BATCH_ROWS, GenerateExec, PythonExec, as_join};
 
 /// Each step costs some microseconds in every operator, so a task has only about this many.
 const STEPS_IN_TASK: u64 = 128;
@@ -61,7 +61,7 @@ pub fn has_uneven_rows(plan: &Plan) -> Result<bool> {
 }
 
 fn is_uneven(node: &Plan) -> Result<bool> {
-    if node.is::<GenerateExec>() {
+    if node.is::<GenerateExec>() || PythonExec::is_divisible(node) {
         return Ok(true);
     }
     if let Some((_, filter)) = as_join(node) {

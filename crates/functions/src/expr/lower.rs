@@ -81,6 +81,7 @@ impl Expr {
             | Op::Variable(_)
             | Op::RowId
             | Op::Aggregate(_)
+            | Op::Python { .. }
             | Op::GroupingId(_)
             | Op::Generate(..)
             | Op::Subquery { .. } => leaves(self)?,

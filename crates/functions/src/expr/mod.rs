@@ -42,6 +42,8 @@ struct Holds {
     subquery: bool,
     generator: bool,
     kernel: bool,
+    python: bool,
+    nondeterministic: bool,
 }
 
 impl Holds {
@@ -56,6 +58,8 @@ impl Holds {
             subquery: matches!(op, Op::Subquery { .. }),
             generator: matches!(op, Op::Generate(..)),
             kernel: matches!(op, Op::Kernel { .. }),
+            python: matches!(op, Op::Python { .. }),
+            nondeterministic: matches!(op, Op::Python { callee, .. } if !callee.function.is_deterministic),
         }
     }
 
@@ -70,6 +74,8 @@ impl Holds {
             subquery: self.subquery || other.subquery,
             generator: self.generator || other.generator,
             kernel: self.kernel || other.kernel,
+            python: self.python || other.python,
+            nondeterministic: self.nondeterministic || other.nondeterministic,
         }
     }
 }
@@ -119,16 +125,27 @@ impl Expr {
 
     /// Whether the value is known before any row is read.
     pub fn is_constant(&self) -> bool {
-        let Holds { column, outer, variable, row_id, aggregate, window, subquery, generator, kernel: _ } = self.0.holds;
-        if column || outer || row_id || aggregate || window || subquery || generator {
+        let Holds { column, outer, variable, row_id, aggregate, window, subquery, generator, python, .. } =
+            self.0.holds;
+        if column || outer || row_id || aggregate || window || subquery || generator || python {
             return false;
         }
         !variable || self.free_leaves().is_empty()
     }
 
-    /// Whether the value depends on the row's place, as a random number does.
+    /// Whether equal rows may have different values.
     pub fn is_volatile(&self) -> bool {
+        self.0.holds.row_id || self.0.holds.nondeterministic
+    }
+
+    /// Whether the value depends on the row's place, as a random number does.
+    pub fn has_row_id(&self) -> bool {
         self.0.holds.row_id
+    }
+
+    /// Apart from aggregates.
+    pub fn has_python(&self) -> bool {
+        self.0.holds.python
     }
 
     pub fn has_column(&self) -> bool {

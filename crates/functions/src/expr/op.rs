@@ -6,6 +6,7 @@ use unskew_plan::FileFact;
 
 use datafusion_common::ScalarValue;
 use datafusion_expr::{AggregateUDF, Operator, WindowFrame, WindowUDF};
+use unskew_plan::python::Callee;
 use unskew_plan::{Handle, Position, Semantics};
 
 use super::Expr;
@@ -51,6 +52,10 @@ pub enum Op {
 
     // The binder turns the rest into relations.
     Aggregate(Box<Aggregate>),
+    Python {
+        callee: Arc<Callee>,
+        arguments: Vec<Expr>,
+    },
     /// A bit for each key, or for every key if none is given. It is set where the row's grouping set leaves the key out.
     GroupingId(Vec<Expr>),
     /// A row for each element of an array, whose type it has. The flag keeps a row for an empty array too.
@@ -116,6 +121,7 @@ pub struct Aggregate {
 pub enum Aggregator {
     Group(Arc<AggregateUDF>),
     Window(Arc<WindowUDF>),
+    Python(Arc<Callee>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -154,7 +160,7 @@ macro_rules! operands {
             Op::Case(branches, otherwise) => {
                 branches.$iter().flat_map(|(test, result)| [test, result]).chain([otherwise]).collect()
             }
-            Op::Kernel { arguments, .. } | Op::Subquery { arguments, .. } | Op::GroupingId(arguments) => {
+            Op::Kernel { arguments, .. } | Op::Python { arguments, .. } | Op::Subquery { arguments, .. } | Op::GroupingId(arguments) => {
                 arguments.$iter().collect()
             }
             Op::Aggregate(call) => {
@@ -189,6 +195,7 @@ impl Op {
                 | Op::Variable(_)
                 | Op::RowId
                 | Op::Aggregate(_)
+                | Op::Python { .. }
                 | Op::GroupingId(_)
                 | Op::Generate(..)
                 | Op::Subquery { .. }

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use unskew_binder::{Bound, Context, Found};
+use unskew_binder::{Analyzed, Bound, Context, Found};
 use unskew_engine::error_of;
 use unskew_functions::Expr;
+use unskew_plan::python::{Callee, Function};
 use unskew_plan::relation::refuse_time_travel;
 use unskew_plan::{Field, Position, Result, Semantics, UNSUPPORTED_FEATURE, fail};
 use unskew_tables::catalog::{self, Body, Opened, TableName, View};
@@ -26,6 +27,7 @@ use super::views::{as_declared, semantics_of};
 use crate::binding::scan_files;
 use crate::columns::file_tables;
 use crate::lake::Within;
+use crate::python::Functions;
 use crate::session::Session;
 
 const MAX_VIEW_DEPTH: usize = 100;
@@ -37,7 +39,7 @@ type Opening = (Address, Vec<(String, String)>);
 /// The names that a statement has read.
 #[derive(Clone, Default)]
 pub struct Reads {
-    /// The temporary views and variables in its own text.
+    /// The temporary views, variables and functions in its own text.
     pub temporaries: BTreeSet<Address>,
     /// Through views too.
     pub all: BTreeSet<Address>,
@@ -113,6 +115,18 @@ impl unskew_binder::Catalog for Lookup {
     fn variable(&self, name: &[String]) -> Option<Expr> {
         self.scope().variable(name)
     }
+
+    fn function(&self, name: &str) -> Option<Arc<Function>> {
+        self.scope().function(name)
+    }
+
+    fn table_function(&self, name: &str) -> Option<Arc<Function>> {
+        self.scope().table_function(name)
+    }
+
+    fn analyze(&self, callee: Callee, arguments: &[Expr], table_argument: Option<usize>) -> Result<Analyzed> {
+        self.session.analyze_table_function(callee, arguments, table_argument)
+    }
 }
 
 impl unskew_binder::Catalog for Scope<'_> {
@@ -125,6 +139,18 @@ impl unskew_binder::Catalog for Scope<'_> {
         let key = session.session_key(name)?;
         let variable = session.catalog.variables.get(&key)?;
         self.may_read(&Address::Variable(key)).then(|| variable.value.clone())
+    }
+
+    fn function(&self, name: &str) -> Option<Arc<Function>> {
+        self.registered(&self.lookup.session.python.functions, name)
+    }
+
+    fn table_function(&self, name: &str) -> Option<Arc<Function>> {
+        self.registered(&self.lookup.session.python.table_functions, name)
+    }
+
+    fn analyze(&self, callee: Callee, arguments: &[Expr], table_argument: Option<usize>) -> Result<Analyzed> {
+        self.lookup.analyze(callee, arguments, table_argument)
     }
 }
 
@@ -173,6 +199,12 @@ impl Scope<'_> {
             reads.temporaries.insert(address.clone());
         }
         true
+    }
+
+    fn registered(&self, functions: &Functions, name: &str) -> Option<Arc<Function>> {
+        let name = name.to_lowercase();
+        let function = functions.get(&name)?;
+        self.may_read(&Address::Function(name)).then(|| Arc::clone(function))
     }
 
     fn temporary_view(

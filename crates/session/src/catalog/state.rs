@@ -23,6 +23,7 @@ pub enum Address {
     Global(String),
     Table(TableName),
     Variable(String),
+    Function(String),
 }
 
 pub struct TemporaryView {
@@ -96,7 +97,7 @@ impl Catalog {
         match address {
             Address::Temporary(name) => self.views.get(name).cloned(),
             Address::Global(name) => self.global_views.lock().get(name).cloned(),
-            Address::Table(_) | Address::Variable(_) => None,
+            Address::Table(_) | Address::Variable(_) | Address::Function(_) => None,
         }
     }
 
@@ -120,7 +121,9 @@ impl Catalog {
 impl Address {
     pub fn last_part(&self) -> &str {
         match self {
-            Address::Temporary(name) | Address::Global(name) | Address::Variable(name) => name,
+            Address::Temporary(name) | Address::Global(name) | Address::Variable(name) | Address::Function(name) => {
+                name
+            }
             Address::Table(name) => &name.table,
         }
     }
@@ -129,7 +132,7 @@ impl Address {
         match self {
             Address::Global(_) => Some(GLOBAL_DATABASE),
             Address::Table(name) => Some(&name.database),
-            Address::Temporary(_) | Address::Variable(_) => None,
+            Address::Temporary(_) | Address::Variable(_) | Address::Function(_) => None,
         }
     }
 

@@ -58,7 +58,8 @@ impl Session {
             Show::Properties { table, key } => self.show_properties(&table, key).await,
             Show::CreateTable(name) => list("createtab_stmt", vec![self.definition_of(&self.existing(&name).await?)?]),
             Show::Functions { pattern, built_in } => {
-                let names = self.registry.listed().filter(|_| built_in).map(|(name, _)| name.to_owned()).collect();
+                let listed = self.registry.listed().filter(|_| built_in).map(|(name, _)| name);
+                let names = listed.merge(self.registered_functions()).dedup().map(str::to_owned).collect();
                 list("function", matching(names, pattern.as_deref()))
             }
         }

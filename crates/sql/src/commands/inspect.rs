@@ -53,7 +53,7 @@ impl Parser<'_> {
         if !self.eat("FUNCTIONS") {
             return Err(self.unexpected("what to show, such as TABLES"));
         }
-        // Every database has the built-in functions, and no others.
+        // Every database has the same functions.
         self.in_database()?;
         self.eat("LIKE");
         let pattern = match self.peek().is_name() {

@@ -1,6 +1,7 @@
 //! Calls of functions, and the few functions that have a syntax of their own.
 
-use unskew_plan::{Argument, Call, CastMode, Expr, ExprKind, Result, UNSUPPORTED_FEATURE};
+use unskew_plan::python::{TableArgument, TableLayout};
+use unskew_plan::{Argument, Call, CastMode, Expr, ExprKind, Relation, Result};
 
 use crate::conditions::DATETIME_UNIT;
 use crate::parser::Parser;
@@ -51,9 +52,42 @@ impl Parser<'_> {
     fn table_argument(&mut self) -> Result<Argument> {
         let value = if self.ahead(1).is("=>") { 2 } else { 0 };
         if self.ahead(value).is("TABLE") && self.starts_operand(value + 1) {
-            return Err(self.error(UNSUPPORTED_FEATURE, self.mark(), "no function takes a table as an argument"));
+            let name = if value > 0 { Some(self.name()?) } else { None };
+            self.eat("=>");
+            return Ok(Argument { name, value: ExprKind::Table(Box::new(self.passed_table()?)).into() });
         }
         self.argument()
+    }
+
+    /// `TABLE(t) PARTITION BY (a, b) ORDER BY c`
+    fn passed_table(&mut self) -> Result<TableArgument> {
+        self.expect("TABLE")?;
+        let rows = match self.is("(") {
+            true => self.parenthesized(Self::name_or_query)?,
+            false => Relation::table(self.multipart_name()?),
+        };
+        let mut layout = TableLayout::default();
+        if self.eat("WITH SINGLE PARTITION") {
+            layout.partition = Some(Vec::new());
+        } else if self.eat_any(&["PARTITION BY", "DISTRIBUTE BY"]).is_some() {
+            layout.partition = Some(self.one_or_parenthesized(Self::expression)?);
+        }
+        if layout.partition.is_some() && self.eat_any(&["ORDER BY", "SORT BY"]).is_some() {
+            layout.order = self.one_or_parenthesized(Self::sort_key)?;
+        }
+        Ok(TableArgument { rows, layout })
+    }
+
+    fn name_or_query(&mut self) -> Result<Relation> {
+        if self.ahead(1).is(")") || self.ahead(1).is(".") {
+            return Ok(Relation::table(self.multipart_name()?));
+        }
+        self.query()
+    }
+
+    /// A comma outside of parentheses starts the call's next argument.
+    fn one_or_parenthesized<T>(&mut self, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        if self.is("(") { self.parenthesized_list(item) } else { Ok(vec![item(self)?]) }
     }
 
     fn argument(&mut self) -> Result<Argument> {

@@ -171,6 +171,7 @@ pub(crate) fn contains(expr: &Expr, test: &dyn Fn(&ExprKind) -> bool) -> bool {
             | ExprKind::Name { .. }
             | ExprKind::Star(_)
             | ExprKind::Subquery(_)
+            | ExprKind::Table(_)
             | ExprKind::Exists(_) => false,
         }
 }

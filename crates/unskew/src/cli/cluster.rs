@@ -16,13 +16,15 @@ pub async fn scheduler(Scheduler { bind, tls, .. }: Scheduler) -> Result<(), Sto
 }
 
 pub async fn executor(options: Executor) -> Result<(), Stop> {
-    let Executor { scheduler, bind, advertise, slots, work_dir, memory_limit, tls, .. } = options;
+    let Executor { scheduler, bind, advertise, slots, work_dir, memory_limit, allow_python, tls, .. } = options;
     let scheduler = SchedulerUrl::parse(&scheduler, tls.for_server(bind)?)?;
     let resources = Resources::new(slots, memory_limit, work_dir)?;
     let scratch = resources.scratch.path().to_owned();
     logs::info(format_args!("unskew executor starting on {bind}"));
     let functions = Arc::new(FunctionCodec::new(unskew_library::registry()));
-    let outcome = run_executor(ExecutorOptions { scheduler, bind, host: advertise, resources, functions }).await;
+    let options =
+        ExecutorOptions { scheduler, bind, host: advertise, resources, functions, allows_python: allow_python };
+    let outcome = run_executor(options).await;
     let _ = std::fs::remove_dir_all(scratch);
     Ok(outcome?)
 }

@@ -125,9 +125,11 @@ pub async fn functions(request: &Request, pattern: &Option<String>) -> Result<Co
     Ok(described_functions(&names(request, Show::Functions { pattern: pattern.clone(), built_in: true }).await?))
 }
 
-/// Every function is built in, so none is in a database.
+/// A function is built in or temporary, so none is in a database.
 pub fn has_function(request: &Request, name: &[String]) -> bool {
-    matches!(name, [name] if request.engine.registry().get(&name.to_lowercase()).is_some())
+    let [name] = name else { return false };
+    let name = name.to_lowercase();
+    request.engine.registry().get(&name).is_some() || request.engine.registered_functions().any(|known| known == name)
 }
 
 pub fn function(request: &Request, name: &[String]) -> Result<Columns> {

@@ -340,6 +340,9 @@ pub struct Executor {
     /// Memory to use before spilling, such as 512m or 8g [default: 70% of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory_limit: Option<u64>,
+    /// Run Python functions even beyond loopback without TLS, which lets whoever reaches the cluster run any code here
+    #[arg(long)]
+    pub allow_python: bool,
     #[command(flatten)]
     pub tls: Tls,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! The Arrow layout that clients read: no views, and no name twice within a struct.
+//! The Arrow layout that PySpark reads, in a client or a worker: no views, and no name twice within a struct.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ fn layout(data_type: &Type) -> DataType {
             let members = distinct_names(fields).into_iter().zip(fields.iter());
             DataType::Struct(members.map(|(name, field)| nullable(&name, &field.data_type)).collect())
         }
-        other => unskew_values::to_arrow(other),
+        other => crate::to_arrow(other),
     }
 }
 
