@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import sys
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import udf
 from engines import Result, Unanswered, run_peer, run_unskew, same_rows
 from peers import PEERS
 from projection import even_seconds, projected_seconds
@@ -102,7 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True, help="where the data is kept")
-    parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--suite", nargs="+", choices=[*SUITES, "udf"], default=list(SUITES), help="udf needs Java")
     parser.add_argument("--peers", nargs="+", choices=PEERS, help="each suite has its own; spark needs Java")
     parser.add_argument("--scale", type=float, help="1 is 20 million transactions; the default is 1, and 2 for TPC-DS")
     parser.add_argument("--hot", type=float, default=1.0, help="multiplies the hot keys' share; 0 is even data")
@@ -111,8 +113,11 @@ def main() -> None:
     parser.add_argument("--patience", type=float, default=90, help="the seconds after which a run is given up")
     options = parser.parse_args()
 
+    os.environ["PYSPARK_PYTHON"] = sys.executable
     with cluster(options.binary, options.work, 2) as (url, _):
-        verdicts = [run_suite(name, url, options) for name in options.suite]
+        verdicts = [
+            udf.run_suite(url, options) if name == "udf" else run_suite(name, url, options) for name in options.suite
+        ]
     sys.exit(0 if all(verdicts) else 1)
 
 

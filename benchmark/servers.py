@@ -1,4 +1,4 @@
-"""Starts a scheduler and one-slot executors on this machine."""
+"""Starts a scheduler and one-slot executors, or a Spark Connect server, on this machine."""
 
 import json
 import socket
@@ -60,3 +60,14 @@ def cluster(binary: Path, work: Path, size: int) -> Iterator[tuple[str, Process]
             )
         wait_for_executors(url, size)
         yield url, executor
+
+
+@contextmanager
+def connect_server(binary: Path, *flags: str | Path) -> Iterator[str]:
+    """Gives its URL. Clients retry until it listens."""
+    address = free_address()
+    with subprocess.Popen([binary, "serve", "--bind", address, *flags], stderr=subprocess.DEVNULL) as server:
+        try:
+            yield f"sc://{address}"
+        finally:
+            server.terminate()

@@ -16,8 +16,8 @@ spark = SparkSession.builder.getOrCreate()
 
 
 class Server:
-    def __init__(self, port, folder):
-        self.port, self.folder = port, folder
+    def __init__(self, port, folder, process):
+        self.port, self.folder, self.process = port, folder, process
 
     def python(self, *arguments, url_options="", **options):
         environment = os.environ | {"SPARK_REMOTE": f"sc://127.0.0.1:{self.port}/{url_options}", "TZ": "UTC"}
@@ -32,13 +32,18 @@ class Server:
 
 
 @contextmanager
-def serving(folder, *flags):
-    port, environment = free_port(), os.environ | {"TZ": "UTC"}
+def serving(folder, *flags, python=CLIENT_PYTHON):
+    port, environment = free_port(), os.environ | {"TZ": "UTC", "PYSPARK_PYTHON": str(python)}
     with running("serve", f"--bind=127.0.0.1:{port}", "--temp-dir=.", *flags, cwd=folder, env=environment) as process:
         await_port(port, process)
-        yield Server(port, folder)
+        yield Server(port, folder, process)
 
 
 @pytest.fixture(scope="session")
 def serve():
     return serving
+
+
+@pytest.fixture(scope="session")
+def client_python():
+    return CLIENT_PYTHON

@@ -1,6 +1,7 @@
-"""Python functions of every kind. Writes what each case gave as JSON: under SPARK_REMOTE, or else on the real Spark.
+"""Python functions of every kind. Each case yields DataFrames, values, or functions that may fail.
 
-Each case yields DataFrames, values, or functions that may fail.
+Writes a line of JSON for each: under SPARK_REMOTE, or else on the real Spark. That takes minutes, so its answers are
+recorded: `cd "$(mktemp -d)" && TZ=UTC PYSPARK_PYTHON=python python .../python_cases.py .../python_answers.jsonl`.
 """
 
 import datetime as dt
@@ -9,12 +10,12 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.errors import PythonException
 from pyspark.sql import Row, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -43,18 +44,19 @@ def numbers(spark):
     return spark.range(60).selectExpr(*columns)
 
 
-def typed(spark, with_nulls=True):
-    row = spark.sql(TYPED)
-    return row.unionByName(spark.range(1, 2), allowMissingColumns=True) if with_nulls else row
+def typed(spark):
+    """A row with a value of each type, and one with NULLs."""
+    return spark.sql(TYPED).unionByName(spark.range(1, 2), allowMissingColumns=True)
 
 
 @case
 def objects_arrive_and_return(spark):
-    rows = typed(spark).withColumn("var", F.parse_json(F.lit('{"a": [1]}')))
+    rows, variant = typed(spark), F.parse_json(F.lit('{"a": [1]}'))
     for arrow in [False, True]:
         show = F.udf(repr, useArrow=arrow)
         yield rows.select([show(name) for name in rows.columns])
         yield rows.select([F.udf(lambda x: x, it.dataType, useArrow=arrow)(it.name) for it in rows.schema])
+        yield rows.select(F.udf(str)(F.udf(lambda x: x, "variant", useArrow=arrow)(variant)).alias("variant"))
     yield under("spark.sql.execution.pyspark.binaryAsBytes", "false", lambda: rows.select(show("bin")).collect())
 
 
@@ -71,11 +73,11 @@ def results_of_another_type(spark):
         yield giving("string", arrow, [value for value in values if not isinstance(value, bytes)])
         yield giving("a int, b string", arrow, [(1, "x"), {"b": "y"}, Row(a=2, b=None), None])
         yield giving("map<string, bigint>", arrow, [{"a": 1, "b": None}, {}, None])
-        yield giving("a int, b string", arrow, [(1,)]).collect
-        yield giving("double", arrow, [np.float64(1.5)]).collect
         yield giving("date", arrow, [dt.datetime(2024, 1, 2, 3)])
     for kind, value in [("int", "12"), ("int", 2.0), ("int", 1.5), ("int", 2**40), ("double", 7), ("double", "x")]:
         yield giving(kind, True, [value]).collect
+    yield giving("a int, b string", True, [(1,)]).collect
+    yield giving("double", True, [np.float64(1.5)])
     yield giving("decimal(5, 2)", True, [Decimal("1.245")])
 
 
@@ -94,9 +96,13 @@ def rows_in_every_clause(spark):
         yield rows.join(other, double("k") == double("n") + 2, how)
     yield rows.join(other, is_near("id", "n") & (F.col("k") < F.col("n")))
     yield rows.join(other, is_near("id", "n"), "left").collect
+    yield rows.join(other, (F.col("k") == F.col("n")) & is_near("k", F.lit(0)))
     yield rows.select(F.udf(lambda a, b=0, c=0: a + 10 * b + 100 * c, "long")("id", c=F.lit(1), b="id"))
     yield rows.select(F.udf(lambda _: 1 // 0, "int")("id").alias("unread"), "id").select("id")
     yield rows.where("id < 0").select(double("id"))
+    yield lambda: rows.select(F.transform(F.array("id"), lambda id: double(id))).collect()
+    yield rows.groupBy(F.udf(lambda k: k, "long").asNondeterministic()("k").alias("key")).count()
+    yield rows.select(F.col("id").isin(double("k"), 7), F.nullif(double("k"), F.lit(2)), double("k").between(1, 4))
 
 
 @case
@@ -131,13 +137,16 @@ def series(spark):
     yield under("spark.sql.session.timeZone", "Asia/Tokyo", lambda: rows.select(hour).collect())
     rows = numbers(spark)
     swap = F.pandas_udf(lambda frame: frame[["s", "id"]], "id long, s string")
-    yield rows.select(swap(F.struct("id", "s")), F.pandas_udf(lambda s: s.astype("category"), "string")("s"))
+    yield rows.select(swap(F.struct("id", "s")).alias("swapped"), F.pandas_udf(lambda s: s.astype("category"), "string")("s"))
     yield rows.select(F.pandas_udf(lambda k: k + 1, "int")("k"), F.pandas_udf(lambda s: s.str[1], "int")("s"))
     halves = rows.select("id", F.pandas_udf(lambda id: id / 2, "int")("id"))
     yield halves.collect
     yield under("spark.sql.execution.pandas.convertToArrowArraySafely", "false", halves.collect)
     yield rows.select(F.pandas_udf(lambda id: id[1:], "long")("id")).collect
     yield rows.select(F.pandas_udf(lambda id: 1, "long")("id")).collect
+    yield rows.select(F.pandas_udf(lambda id: np.sqrt(id.to_numpy()), "double")("id")).collect
+    yield rows.select(F.pandas_udf(lambda id: id, "string")("id")).collect
+    yield rows.select(F.pandas_udf(lambda id: pd.Series(list(np.ones((len(id), 2)))), "array<float>")("id"))
 
 
 @case
@@ -183,8 +192,12 @@ def maps(spark):
     yield rows.mapInPandas(lambda frames: (pd.DataFrame(frame[["id"]].values) for frame in frames), "n long")
     yield rows.mapInArrow(lambda batches: (batch.select(["id"]) for batch in batches), "renamed long")
     yield typed(spark).mapInPandas(lambda frames: frames, typed(spark).schema)
+    for some in [typed(spark).where("id = 1"), typed(spark).where("id = 1").select("i32", "ts")]:
+        yield some.mapInPandas(lambda frames: (pd.DataFrame([str(it.dtypes)]) for it in frames), "types string")
+        yield some.groupBy().applyInPandas(lambda frame: pd.DataFrame([str(frame.dtypes)]), "types string")
     yield typed(spark).mapInArrow(lambda batches: batches, typed(spark).schema)
-    for parts in [rows.repartition("k"), rows.repartition(3, "k"), rows.repartitionByRange("k"), rows.coalesce(1)]:
+    by_key = [rows.repartition("k"), rows.repartition(3, "k"), rows.repartitionByRange("k"), rows.coalesce(1)]
+    for parts in [*by_key, rows.repartition(2, "k").where("id > 0").cache()]:
         yield parts.mapInPandas(lambda frames: frames, rows.schema).mapInPandas(keys_of_part, "k long, rows long")
     yield rows.repartition(1).sortWithinPartitions(F.desc("id")).mapInPandas(ids_in_order, "ids array<long>")
     yield rows.repartition(3).mapInPandas(ids_in_order, "ids array<long>").count()
@@ -232,14 +245,14 @@ def groups(spark):
 @case
 def cogroups(spark):
     def sizes(key, left, right):
-        return pd.DataFrame([(repr(key), list(left.id), list(right.name), str(right.dtypes.to_dict()))])
+        return pd.DataFrame([(repr(key), sorted(left.id), sorted(right.name), str(right.dtypes.to_dict()))])
 
     other = spark.createDataFrame([(1, "a"), (1, "b"), (9, "c"), (None, "d")], "k long, name string")
     both = numbers(spark).groupBy("k").cogroup(other.groupBy("k"))
     yield both.applyInPandas(sizes, "key string, ids array<long>, names array<string>, types string")
     yield both.applyInArrow(lambda a, b: pa.table({"a": [a.num_rows], "b": [b.num_rows]}), "a long, b long")
     same = other.groupBy("name").cogroup(other.groupBy("name"))
-    yield same.applyInPandas(lambda left, right: pd.concat([left, right]), other.schema)
+    yield same.applyInPandas(lambda left, right: pd.concat([left, right])[["k"]], "k long")
     yield lambda: other.groupBy("k").cogroup(other.groupBy()).applyInPandas(sizes, "key string").collect()
 
 
@@ -268,6 +281,8 @@ def aggregates_and_windows(spark):
     rows = numbers(spark)
     yield rows.groupBy("k", F.col("id") % 2).agg(mean("v") + 1, mean(F.col("id") * 2), last(F.timestamp_seconds("id")))
     yield rows.groupBy("k").agg(total("id"))
+    yield rows.groupBy("k").agg(F.pandas_udf(lambda v: v.mean(), "int", F.PandasUDFType.GROUPED_AGG)("v")).collect
+    yield rows.groupBy("k").agg(F.pandas_udf(lambda v: np.nan, "int", F.PandasUDFType.GROUPED_AGG)("v"))
     yield rows.rollup("s").agg(most("k"))
     yield rows.select(mean("v"))
     yield rows.where("id * 2 = 7").select(mean("v"))
@@ -322,7 +337,7 @@ def table_functions(spark):
         spark.udtf.register(name, function)
     yield spark.sql("SELECT * FROM words('x yz') t(a, b)")
     yield spark.sql("SELECT id, letter FROM numbers, LATERAL letters(s)")
-    yield spark.sql("SELECT id, letter FROM numbers LEFT JOIN LATERAL letters(s)")
+    yield spark.sql("SELECT id, letter FROM numbers LEFT JOIN LATERAL letters(s) WHERE s <> 'n0'")
     yield spark.sql("SELECT * FROM VALUES ('a b') t(text), LATERAL words(text)")
     yield rows.lateralJoin(letters(F.col("s").outer()))
     yield spark.sql("SELECT * FROM firsts(TABLE(numbers) PARTITION BY k ORDER BY (s DESC, id), 3)")
@@ -373,16 +388,15 @@ def outcome(value):
     try:
         return {"value": plain(value() if callable(value) else value)}
     except Exception as error:
-        return {"error": identity(error), "is_expected": callable(value), "message": str(error)[-700:]}
+        if not callable(value):
+            raise
+        # Spark Connect's client drops this exception's condition.
+        return {"error": ["PythonException"] if isinstance(error, PythonException) else identity(error)}
 
 
 if __name__ == "__main__":
     session = start()
-    if len(sys.argv) > 2:
-        session.conf.set(*sys.argv[2:])
     with open(sys.argv[1], "w") as output:
         for case in CASES:
-            try:
-                for step, value in enumerate(case(session)):
-                    print(json.dumps({"case": case.__name__, "step": step} | outcome(value)), file=output, flush=True)
-            except Exception as e: print(case.__name__, step, "BROKE", str(e)[:600])
+            for step, value in enumerate(case(session)):
+                print(json.dumps({"case": case.__name__, "step": step} | outcome(value)), file=output)

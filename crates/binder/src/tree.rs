@@ -396,6 +396,20 @@ impl Plan {
         }
     }
 
+    /// What a column is computed from, if that is done in this node or in a chain of single inputs beneath it.
+    pub fn definition_of(&self, column: &Column) -> Option<&Expr> {
+        let mut plan = self;
+        loop {
+            if let Node::Compute(_, definitions) = plan.node()
+                && let Some(definition) = definitions.iter().find(|definition| definition.column == *column)
+            {
+                return Some(&definition.value);
+            }
+            let [input] = plan.node().inputs()[..] else { return None };
+            plan = input;
+        }
+    }
+
     /// Whether a column is plainly a constant under another name.
     #[recursive::recursive]
     pub fn is_constant(&self, column: &Column) -> bool {

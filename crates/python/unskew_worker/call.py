@@ -41,7 +41,9 @@ class Function:
         self.name: str = spec["name"]
         self.shape: str = spec["shape"]
         self.options = options
-        # The module that converts this function's values. Each has a `reader` and a `writer`.
+        # The module that converts this function's values. Each has a `reader` and a `writer` for a column. Those of
+        # pandas and Arrow also convert a `batch` of any rows, a group's `table` or a `part` of it, and groups'
+        # `values`.
         self.form: Any = importlib.import_module(f"{__package__}.form_{spec['form']}")
         self.is_vectorised = spec["form"] in ("pandas", "arrow")
         code = pickle.loads(next(blobs))

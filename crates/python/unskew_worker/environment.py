@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-FOLDER = Path(__file__).parent.parent
+FOLDER = Path(sys.argv[1])
 ADVICE = "set PYSPARK_PYTHON where `unskew serve` and any executors start"
 
 

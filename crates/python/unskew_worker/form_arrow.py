@@ -34,6 +34,9 @@ def batch_reader(columns: list[Column], options: Options) -> Callable[[list[pa.A
     return lambda arrays: pa.RecordBatch.from_arrays([read(array) for read, array in zip(readers, arrays)], names)
 
 
+part_reader = batch_reader
+
+
 def table_reader(columns: list[Column], options: Options) -> Callable[[list[pa.Array]], pa.Table]:
     read = batch_reader(columns, options)
     return lambda arrays: pa.Table.from_batches([read(arrays)])

@@ -1,13 +1,17 @@
 """Columns as lists of Python objects, under the rules of `udf(useArrow=True)`: a result is cast, or is an error."""
 
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import types
-from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
 
 from .call import Column, Options, whole
+
+# PySpark 3.5 has its converters in the client.
+HAS_MOVED = importlib.util.find_spec("pyspark.sql.conversion") is not None
+conversion = importlib.import_module("pyspark.sql.conversion" if HAS_MOVED else "pyspark.sql.connect.conversion")
 
 NUMBERS = (types.IntegralType, types.FloatType, types.DoubleType, types.BooleanType)
 
@@ -17,7 +21,7 @@ def reader(column: Column, options: Options) -> Callable[[pa.Array], list[Any]]:
         return plain_values
     # Releases before 4.1 do not know the keyword.
     keywords: dict[str, Any] = {} if options.binary_as_bytes else {"binary_as_bytes": False}
-    convert = ArrowTableToRowsConversion._create_converter(column.type, **keywords)
+    convert = conversion.ArrowTableToRowsConversion._create_converter(column.type, **keywords)
     return lambda array: [convert(value) for value in array.to_pylist()]
 
 
@@ -28,7 +32,7 @@ def plain_values(array: pa.Array) -> list[Any]:
 
 
 def writer(column: Column, options: Options) -> Callable[[list[Any]], pa.Array]:
-    convert = LocalDataToArrowConversion._create_converter(column.type)
+    convert = conversion.LocalDataToArrowConversion._create_converter(column.type)
     is_number = isinstance(column.type, NUMBERS)
     is_string = isinstance(column.type, types.StringType)
 

@@ -1,6 +1,5 @@
 """Columns as pandas Series, and rows as DataFrames. PySpark's own converters handle times and nested values."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,39 +8,45 @@ import pyarrow as pa
 from pyspark.sql import types
 from pyspark.sql.pandas.types import _create_converter_from_pandas, _create_converter_to_pandas
 
+from . import form_arrow
 from .call import Column, Options, check_names, check_width, expect, whole
+from .form_objects import conversion
 
 PLAIN = (types.NumericType, types.BooleanType, types.StringType, types.BinaryType, types.DateType, types.NullType)
-TIMES = (types.TimestampType, types.TimestampNTZType, types.DayTimeIntervalType)
+# Releases before 4.2 do not have it.
+TO_PANDAS = getattr(conversion, "ArrowArrayToPandasConversion", None)
 
 
 def reader(column: Column, options: Options) -> Callable[[pa.Array], Any]:
-    if isinstance(column.type, types.StructType):
-        read = table_reader(column.members(), options)
-        return lambda array: read(array.flatten())
-    return series_reader(column, options)
+    """A struct becomes a DataFrame."""
+    if not isinstance(column.type, types.StructType):
+        return series_reader(column, options)
+    if TO_PANDAS is not None and column.members():
+        return to_pandas_converter(column, options, df_for_struct=True)
+    read = table_reader(column.members(), options)
+    return lambda array: read(array.flatten())
 
 
 def series_reader(column: Column, options: Options) -> Callable[[pa.Array], pd.Series]:
     """A struct becomes a dict."""
-    convert = None if isinstance(column.type, PLAIN) else to_pandas_converter(column.type, options)
+    convert = None if isinstance(column.type, PLAIN) else to_pandas_converter(column, options)
 
     def read(array: pa.Array) -> pd.Series:
-        if convert is None:
-            series = array.to_pandas()
-        else:
-            series = convert(array.to_pandas(coerce_temporal_nanoseconds=True, integer_object_nulls=True))
+        series = array.to_pandas() if convert is None else convert(array)
         series.name = column.name
         return series
 
     return read
 
 
-def to_pandas_converter(kind: types.DataType, options: Options) -> Callable[[pd.Series], pd.Series]:
-    keywords: dict[str, Any] = {"timezone": options.zone, "struct_in_pandas": "dict"}
-    if "integer_object_nulls" in inspect.signature(_create_converter_to_pandas).parameters:
-        keywords["integer_object_nulls"] = True
-    return _create_converter_to_pandas(kind, True, **keywords)
+def to_pandas_converter(column: Column, options: Options, df_for_struct: bool = False) -> Callable[[pa.Array], Any]:
+    if TO_PANDAS is None:
+        convert = _create_converter_to_pandas(column.type, True, timezone=options.zone, struct_in_pandas="dict")
+        return lambda array: convert(array.to_pandas(coerce_temporal_nanoseconds=True))
+    in_zone, convert_array = form_arrow.reader(column, options), TO_PANDAS.convert
+    return lambda array: convert_array(
+        in_zone(array), column.type, timezone=options.zone, struct_in_pandas="dict", df_for_struct=df_for_struct
+    )
 
 
 def table_reader(columns: list[Column], options: Options) -> Callable[[list[pa.Array]], pd.DataFrame]:
@@ -56,8 +61,15 @@ def table_reader(columns: list[Column], options: Options) -> Callable[[list[pa.A
     return read
 
 
+part_reader = table_reader
+
+
 def batch_reader(columns: list[Column], options: Options) -> Callable[[list[pa.Array]], pd.DataFrame]:
-    return table_reader(columns, options)
+    """As in Spark, `mapInPandas` gets its rows as one struct, whose members convert in a way of their own."""
+    kind = types.StructType([types.StructField(column.name, column.type) for column in columns])
+    layout = pa.struct([(column.name, column.layout) for column in columns])
+    read = reader(Column("rows", kind, layout), options)
+    return lambda arrays: read(pa.StructArray.from_arrays(arrays, fields=list(layout)))
 
 
 def first_value(series: pd.Series) -> Any:
@@ -91,9 +103,15 @@ def series_writer(column: Column, options: Options) -> Callable[[Any], pa.Array]
 
 
 def values_writer(column: Column, options: Options) -> Callable[[list[Any]], pa.Array]:
-    """For one value of each group. As objects, a None among them does not turn large integers into floats."""
+    """For one value of each group. In one Series, a None among them would turn large integers into floats."""
     write = series_writer(column, options)
-    return lambda values: write(pd.Series(values, dtype=None if isinstance(column.type, TIMES) else object))
+
+    def write_all(values: list[Any]) -> pa.Array:
+        if len(set(map(type, values))) == 1 and isinstance(column.type, PLAIN):
+            return write(pd.Series(values))
+        return pa.concat_arrays([write(pd.Series([value])) for value in values])
+
+    return write_all
 
 
 def frame_writer(column: Column, options: Options, allows_more: bool = True) -> Callable[[Any], pa.Array]:

@@ -77,7 +77,7 @@ def known_converter(kind: types.DataType, layout: pa.DataType) -> Convert:
         return lambda value: [(key(k), item(v)) for k, v in value.items()] if isinstance(value, dict) else None
     if isinstance(kind, types.StructType):
         return structure([converter(field.dataType, layout[at].type) for at, field in enumerate(kind)])
-    if isinstance(kind, types.VariantType):
+    if kind.typeName() == "variant":
         return lambda value: value
     if pa.types.is_integer(layout) or pa.types.is_temporal(layout):
         return wrapping(layout.bit_width)
@@ -88,7 +88,9 @@ def known_converter(kind: types.DataType, layout: pa.DataType) -> Convert:
 def wrapping(bits: int) -> Convert:
     """Java cuts a long down to the declared width."""
     half = 1 << (bits - 1)
-    return lambda value: (value + half) % (2 * half) - half if type(value) is int and -(2**63) <= value < 2**63 else None
+    return lambda value: (
+        (value + half) % (2 * half) - half if type(value) is int and -(2**63) <= value < 2**63 else None
+    )
 
 
 def rounding(kind: types.DecimalType) -> Convert:

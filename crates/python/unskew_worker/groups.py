@@ -43,7 +43,7 @@ def map_groups(call: Call, inputs: Iterator[Input]) -> Iterator[pa.RecordBatch]:
     """The columns are the keys, and then the group's own."""
     [function], [result], keys = call.functions, call.results, call.mode["keys"]
     is_iterator = function.shape == "group_map_iterator"
-    reader = function.form.batch_reader if is_iterator else function.form.table_reader
+    reader = function.form.part_reader if is_iterator else function.form.table_reader
     read = reader(function.inputs[keys:], call.options)
     write = function.form.table_writer(result, call.options)
     key_readers = series_readers(function)[:keys]

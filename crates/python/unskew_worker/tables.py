@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark import cloudpickle
+from pyspark.sql import udtf
 from pyspark.sql.types import StructType
-from pyspark.sql.udtf import AnalyzeArgument, AnalyzeResult, SkipRestOfInputTableException
 
 from . import form_arrow, form_objects
 from .call import Call, Function, Input, batch_of, check_width, expect
@@ -19,6 +19,8 @@ from .groups import groups
 ROWS_IN_BATCH = 4096
 # Stands after the results of each `eval`.
 END_OF_ROW = object()
+# PySpark 3.5 has no such exception.
+SKIP_REST: Any = getattr(udtf, "SkipRestOfInputTableException", ())
 
 
 def results_of(function: Function, arguments: Iterable[Iterable[Any]]) -> Iterator[Any]:
@@ -31,7 +33,7 @@ def results_of(function: Function, arguments: Iterable[Iterable[Any]]) -> Iterat
             for values in arguments:
                 yield from checked(evaluate(*values))
                 yield END_OF_ROW
-        except SkipRestOfInputTableException:
+        except SKIP_REST:
             pass
         if hasattr(instance, "terminate"):
             yield from checked(instance.terminate())
@@ -129,9 +131,9 @@ def analyze(call: Call, constants: pa.RecordBatch, arguments: list[Header]) -> t
     described = []
     for column, array, argument in zip(function.inputs, constants.columns, arguments):
         [value] = form_objects.reader(column, call.options)(array)
-        described.append(AnalyzeArgument(column.type, value, argument["is_table"], argument["is_constant"]))
+        described.append(udtf.AnalyzeArgument(column.type, value, argument["is_table"], argument["is_constant"]))
     result = function.positional(function.code.analyze)(*described)
-    expect(result, AnalyzeResult, "an AnalyzeResult")
+    expect(result, udtf.AnalyzeResult, "an AnalyzeResult")
     expect(result.schema, StructType, "a StructType as its schema")
     order = [
         {

@@ -218,10 +218,11 @@ impl<'a> Lowering<'a> {
         of_left.retain(|column| !right.columns.contains(column));
         let left = self.plan(left, &of_left)?;
         let left = self.only(left, &of_left)?;
-        let mut condition = condition.clone();
+        let (mut condition, of_one_side) = python::tests_of_one_side(condition.clone(), kind, &left.columns);
         let left = self.with_python(left, &None, condition.iter_mut().collect())?;
         let right = self.with_python(right, &None, condition.iter_mut().collect())?;
-        let (condition, later) = python::split_condition(condition, kind)?;
+        let (condition, of_both_sides) = python::tests_of_both_sides(condition, kind)?;
+        let later = [of_one_side, of_both_sides].concat();
 
         let filter = condition.as_ref().map(|condition| self.expr(condition, None)).transpose()?;
         let filter = filter.or_else(|| (kind != JoinType::Inner).then(|| lit(true)));
@@ -240,10 +241,7 @@ impl<'a> Lowering<'a> {
         let Some(mark) = mark else {
             columns.extend(right.columns.into_iter().filter(|_| has_pairs));
             let pairs = Lowered { plan: LogicalPlan::Join(join), columns };
-            return match later {
-                Some(test) => self.filter(pairs, None, &test),
-                None => Ok(pairs),
-            };
+            return if later.is_empty() { Ok(pairs) } else { self.filter(pairs, None, &Expr::all(later)) };
         };
         let mut values = join.schema.columns().into_iter().map(df::Expr::Column).collect_vec();
         values[columns.len()] = values[columns.len()].clone().alias(self.name(mark));

@@ -222,14 +222,25 @@ pub(super) fn python_aggregate(definition: &Definition) -> Option<(&Arc<Callee>,
     if let Aggregator::Python(callee) = &call.function { Some((callee, call)) } else { None }
 }
 
-/// A join's own condition, and the tests that must follow it because a Python function reads both sides.
-pub(super) fn split_condition(condition: Option<Expr>, kind: JoinType) -> Result<(Option<Expr>, Option<Expr>)> {
-    let Some(test) = condition.as_ref().filter(|test| test.has_python()) else { return Ok((condition, None)) };
-    if kind != JoinType::Inner {
+/// An inner join's condition without its Python tests of one side, and those, which are to follow the join.
+///
+/// In `a.k = b.k AND f(a.k)`, Spark drops NULL keys before it calls `f`, and jobs rely on that.
+pub(super) fn tests_of_one_side(condition: Option<Expr>, kind: JoinType, left: &[Column]) -> (Option<Expr>, Vec<Expr>) {
+    let is_of_one_side = |test: &Expr| test.columns().iter().map(|column| left.contains(column)).all_equal();
+    split(condition, |test| kind == JoinType::Inner && test.has_python() && is_of_one_side(test))
+}
+
+/// The same for the tests whose functions read both sides, once all others have been computed beneath the join.
+pub(super) fn tests_of_both_sides(condition: Option<Expr>, kind: JoinType) -> Result<(Option<Expr>, Vec<Expr>)> {
+    if kind != JoinType::Inner && condition.as_ref().is_some_and(Expr::has_python) {
         return fail!(PYTHON_UDF_IN_ON_CLAUSE, "a Python function can read both sides only of an inner join");
     }
-    let (later, own): (Vec<_>, Vec<_>) = test.conjuncts().into_iter().partition(Expr::has_python);
-    Ok(((!own.is_empty()).then(|| Expr::all(own)), Some(Expr::all(later))))
+    Ok(split(condition, Expr::has_python))
+}
+
+fn split(condition: Option<Expr>, is_later: impl Fn(&Expr) -> bool) -> (Option<Expr>, Vec<Expr>) {
+    let (later, own): (Vec<_>, Vec<_>) = condition.iter().flat_map(Expr::conjuncts).partition(is_later);
+    if later.is_empty() { (condition, later) } else { ((!own.is_empty()).then(|| Expr::all(own)), later) }
 }
 
 fn innermost_calls<'a>(exprs: impl Iterator<Item = &'a Expr>) -> Vec<Expr> {

@@ -1,9 +1,9 @@
 //! The steps of a DataFrame that SQL has no clause for.
 
 use itertools::Itertools;
-use unskew_functions::Expr;
+use unskew_functions::{Column, Expr};
 use unskew_plan::relation::DataFrameStep;
-use unskew_plan::{self as plan, ExprKind, Handle, Result, fail};
+use unskew_plan::{self as plan, ExprKind, Handle, Parts, Result, fail};
 
 use super::select::Clauses;
 use super::set_operations::with_values;
@@ -14,7 +14,7 @@ use crate::expressions::Names;
 use crate::idioms::row_number;
 use crate::scope::Sight;
 use crate::scope::{Attribute, Rows, Scope};
-use crate::tree::{Definition, Node, Plan};
+use crate::tree::{Definition, Node, Plan, Together};
 
 impl Binder<'_> {
     pub(super) fn data_frame_step(&self, rows: Rows, step: &DataFrameStep) -> Result<Rows> {
@@ -135,7 +135,24 @@ impl Binder<'_> {
         // Files make every column nullable.
         let restored =
             |(stored, own): (Expr, Expr)| stored.converted(own.data_type().clone()).with_nullable(own.nullable());
-        let values = stored.scope.values().into_iter().zip(scope.values()).map(restored).collect();
+        let values: Vec<_> = stored.scope.values().into_iter().zip(scope.values()).map(restored).collect();
+        if let Some(hash) = partition_hash(plan, &scope.values(), &values)? {
+            let column = hash.column.clone();
+            stored.plan = stored.plan.compute(vec![hash]).together_by(column);
+        }
         Ok(with_values(Rows { plan: stored.plan, scope: scope.clone() }, values))
     }
+}
+
+/// A cache does not store the hash that `repartition` divides by. It is computed again if the cache has its keys.
+fn partition_hash(plan: &Plan, columns: &[Expr], stored: &[Expr]) -> Result<Option<Definition>> {
+    let mut numbers =
+        plan.together.iter().filter_map(Together::column).chain(plan.parts.iter().filter_map(Parts::column));
+    let Some(hash) = numbers.next().and_then(|column| plan.definition_of(column)) else { return Ok(None) };
+    let place = |part: &Expr| columns.iter().position(|column| column == part);
+    let has_key = |key: &&Column| columns.iter().any(|column| column.as_column() == Some(key));
+    if !hash.columns().iter().all(has_key) {
+        return Ok(None);
+    }
+    Ok(Some(Definition::new("keys", hash.replace(&mut |part| Ok(place(part).map(|at| stored[at].clone())))?)))
 }

@@ -10,6 +10,7 @@ use super::Translator;
 use crate::conditions::{INVALID, given, unsupported};
 use crate::proto::common_inline_user_defined_function::Function as Language;
 use crate::proto::common_inline_user_defined_table_function::Function as TableLanguage;
+use crate::proto::data_type::Kind;
 use crate::proto::{self, CommonInlineUserDefinedFunction, CommonInlineUserDefinedTableFunction};
 use crate::types;
 
@@ -76,7 +77,10 @@ impl Translator {
     }
 
     fn result_type(&self, message: &proto::DataType) -> Result<Type> {
-        let result = types::from_proto(message, &self.semantics)?;
+        let result = match &message.kind {
+            Some(Kind::Unparsed(text)) => types::parse(&text.data_type_string, &self.semantics)?,
+            _ => types::from_proto(message, &self.semantics)?,
+        };
         if result != result.without_lengths() {
             return unsupported("char and varchar in a Python function's result");
         }
