@@ -10,6 +10,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import pandas_udf
 
 
 def band(amount: float) -> str:
@@ -29,7 +30,8 @@ def plain(rows: DataFrame) -> DataFrame:
 
 
 def pandas(rows: DataFrame) -> DataFrame:
-    return rows.select(F.max(F.pandas_udf(with_tax, "double")("amount", "quantity")))  # type: ignore[call-overload]
+    taxed = pandas_udf(with_tax, "double")  # type: ignore[call-overload]
+    return rows.select(F.max(taxed("amount", "quantity")))
 
 
 def costly_rows(rows: DataFrame) -> DataFrame:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark import BarrierTaskContext
 from pyspark.errors import PythonException
 from pyspark.sql import Row, Window
 from pyspark.sql import functions as F
@@ -137,7 +138,9 @@ def series(spark):
     yield under("spark.sql.session.timeZone", "Asia/Tokyo", lambda: rows.select(hour).collect())
     rows = numbers(spark)
     swap = F.pandas_udf(lambda frame: frame[["s", "id"]], "id long, s string")
-    yield rows.select(swap(F.struct("id", "s")).alias("swapped"), F.pandas_udf(lambda s: s.astype("category"), "string")("s"))
+    yield rows.select(
+        swap(F.struct("id", "s")).alias("swapped"), F.pandas_udf(lambda s: s.astype("category"), "string")("s")
+    )
     yield rows.select(F.pandas_udf(lambda k: k + 1, "int")("k"), F.pandas_udf(lambda s: s.str[1], "int")("s"))
     halves = rows.select("id", F.pandas_udf(lambda id: id / 2, "int")("id"))
     yield halves.collect
@@ -187,7 +190,13 @@ def maps(spark):
     def ids_in_order(frames):
         yield pd.DataFrame({"ids": [[id for frame in frames for id in frame.id]]})
 
+    def gathered(frames):
+        context = BarrierTaskContext.get()
+        context.barrier()
+        yield pd.DataFrame([(context.allGather(str(sum(map(len, frames)))), len(context.getTaskInfos()))])
+
     rows = numbers(spark)
+    yield rows.mapInPandas(gathered, "rows array<string>, tasks int", barrier=True)
     yield rows.mapInPandas(lambda frames: (frame[frame.v > 9][["s", "id"]] for frame in frames), "id int, s string")
     yield rows.mapInPandas(lambda frames: (pd.DataFrame(frame[["id"]].values) for frame in frames), "n long")
     yield rows.mapInArrow(lambda batches: (batch.select(["id"]) for batch in batches), "renamed long")

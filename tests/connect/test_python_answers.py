@@ -29,7 +29,8 @@ def answers(serve, client_python, tmp_path_factory):
 
     environment = os.environ | {"TZ": "UTC", "PYSPARK_PYTHON": str(client_python)}
     with running_cluster(tmp_path_factory.mktemp("work"), env=environment) as url, ThreadPoolExecutor() as threads:
-        backends = {"embedded": [], "cluster": [f"--cluster={url}", "--conf=unskew.balance.timeSlices.seed=1"]}
+        on_cluster = ["--conf=unskew.balance.timeSlices.seed=1", "--conf=spark.sql.shuffle.partitions=3"]
+        backends = {"embedded": [], "cluster": [f"--cluster={url}", *on_cluster]}
         runs = {name: threads.submit(run, tmp_path_factory.mktemp(name), *flags) for name, flags in backends.items()}
         return {name: run.result() for name, run in runs.items()}
 

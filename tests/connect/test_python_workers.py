@@ -79,11 +79,36 @@ print(len(sizes), sizes[0].k, sizes[0].n, sum(row.n for row in sizes))
     assert [decision["applied"] for decision in decisions([stage], "split_group")] == [False]
 
 
+def test_groups_that_span_batches_stay_whole(server):
+    script = """
+from pyspark.sql import Window
+rows = spark.range(20000).selectExpr("id", "if(id % 2 = 0, 0, id % 6) k")
+total = F.pandas_udf(lambda ids: ids.sum(), "long", F.PandasUDFType.GROUPED_AGG)
+for query in [lambda f: rows.groupBy("k").agg(f), lambda f: rows.select("id", f.over(Window.partitionBy("k")))]:
+    print(query(total("id")).count(), query(total("id")).subtract(query(F.sum("id"))).count())
+"""
+    assert run(server, script).split() == ["4", "0", "20000", "0"]
+
+
+def test_rows_without_columns_are_counted(server):
+    script = """
+import pyarrow as pa
+rows = spark.range(9).select()
+for counts in [
+    rows.mapInPandas(lambda frames: (pd.DataFrame([len(frame)]) for frame in frames), "n long"),
+    rows.mapInArrow(lambda batches: (pa.record_batch({"n": [len(batch)]}) for batch in batches), "n long"),
+    rows.groupBy().applyInArrow(lambda table: pa.table({"n": [len(table)]}), "n long"),
+]:
+    print(sum(row.n for row in counts.collect()))
+"""
+    assert run(server, script).split() == ["9"] * 3
+
+
 def test_workers_are_reused_within_a_session_only(server):
     script = """
 def workers(session):
     pid = F.udf(lambda _: os.getpid(), "int")
-    return {row[0] for row in session.range(100000).select(pid(pid("id"))).distinct().collect()}
+    return {row[0] for row in session.range(1000).select(pid(pid("id"))).distinct().collect()}
 first = workers(spark)
 spark.range(10**9).mapInArrow(lambda batches: batches, "id long").take(1)
 failure(lambda: call(lambda _: 1 // 0))

@@ -67,6 +67,8 @@ pub struct Apply {
     pub keys: Vec<Expr>,
     /// The right side of a cogroup, and its keys.
     pub other: Option<(Relation, Vec<Expr>)>,
+    /// Whether all partitions must run at once, so that they can talk to each other.
+    pub is_barrier: bool,
 }
 
 /// `TABLE(t) PARTITION BY a ORDER BY b`, as a table function's argument.
@@ -122,8 +124,8 @@ pub enum Mode {
     Window { has_frame: bool },
     /// A value for each group.
     Aggregate,
-    /// Any rows for any rows.
-    Map,
+    /// Any rows for any rows. A barrier stage has one partition.
+    Map { is_barrier: bool },
     /// Any rows for each group. The inputs start with so many keys.
     GroupMap { keys: usize },
     /// The inputs are the keys, whether a row is of the right side, and each side's columns. Left rows come first.

@@ -32,7 +32,8 @@ const MODULES: &[(&str, &str)] = &modules![
     "rows",
     "serve",
     "supervisor",
-    "tables"
+    "tables",
+    "task"
 ];
 
 static FOLDERS: Mutex<Vec<Weak<Folder>>> = Mutex::new(Vec::new());

@@ -28,6 +28,10 @@ class Column(NamedTuple):
         return [Column(field.name, field.dataType, self.layout[at].type) for at, field in enumerate(self.type)]
 
 
+# Takes the columns and the number of rows, which counts where there are no columns.
+RowsReader = Callable[[list[pa.Array], int], Any]
+
+
 class Options(NamedTuple):
     zone: str
     casts_safely: bool

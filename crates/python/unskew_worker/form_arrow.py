@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from .call import Column, Options, check_names, check_width, expect, whole
+from .call import Column, Options, RowsReader, check_names, check_width, expect, whole
 
 
 def reader(column: Column, options: Options) -> Callable[[pa.Array], pa.Array]:
@@ -28,18 +28,24 @@ def in_zone(layout: pa.DataType, zone: str) -> pa.DataType:
     return layout
 
 
-def batch_reader(columns: list[Column], options: Options) -> Callable[[list[pa.Array]], pa.RecordBatch]:
+def batch_reader(columns: list[Column], options: Options) -> RowsReader:
     readers = [reader(column, options) for column in columns]
     names = [column.name for column in columns]
-    return lambda arrays: pa.RecordBatch.from_arrays([read(array) for read, array in zip(readers, arrays)], names)
+
+    def read(arrays: list[pa.Array], rows: int) -> pa.RecordBatch:
+        if not arrays:
+            return pa.RecordBatch.from_struct_array(pa.array([{}] * rows, pa.struct([])))
+        return pa.RecordBatch.from_arrays([read(array) for read, array in zip(readers, arrays)], names)
+
+    return read
 
 
 part_reader = batch_reader
 
 
-def table_reader(columns: list[Column], options: Options) -> Callable[[list[pa.Array]], pa.Table]:
+def table_reader(columns: list[Column], options: Options) -> RowsReader:
     read = batch_reader(columns, options)
-    return lambda arrays: pa.Table.from_batches([read(arrays)])
+    return lambda arrays, rows: pa.Table.from_batches([read(arrays, rows)])
 
 
 def first_value(array: pa.Array) -> Any:

@@ -9,7 +9,7 @@ from pyspark.sql import types
 from pyspark.sql.pandas.types import _create_converter_from_pandas, _create_converter_to_pandas
 
 from . import form_arrow
-from .call import Column, Options, check_names, check_width, expect, whole
+from .call import Column, Options, RowsReader, check_names, check_width, expect, whole
 from .form_objects import conversion
 
 PLAIN = (types.NumericType, types.BooleanType, types.StringType, types.BinaryType, types.DateType, types.NullType)
@@ -24,7 +24,7 @@ def reader(column: Column, options: Options) -> Callable[[pa.Array], Any]:
     if TO_PANDAS is not None and column.members():
         return to_pandas_converter(column, options, df_for_struct=True)
     read = table_reader(column.members(), options)
-    return lambda array: read(array.flatten())
+    return lambda array: read(array.flatten(), len(array))
 
 
 def series_reader(column: Column, options: Options) -> Callable[[pa.Array], pd.Series]:
@@ -49,11 +49,13 @@ def to_pandas_converter(column: Column, options: Options, df_for_struct: bool = 
     )
 
 
-def table_reader(columns: list[Column], options: Options) -> Callable[[list[pa.Array]], pd.DataFrame]:
+def table_reader(columns: list[Column], options: Options) -> RowsReader:
     readers = [series_reader(column, options) for column in columns]
     names = pd.Index([column.name for column in columns])
 
-    def read(arrays: list[pa.Array]) -> pd.DataFrame:
+    def read(arrays: list[pa.Array], rows: int) -> pd.DataFrame:
+        if not arrays:
+            return pd.DataFrame(index=range(rows))
         frame = pd.DataFrame({at: read(array) for at, (read, array) in enumerate(zip(readers, arrays))})
         frame.columns = names.copy()
         return frame
@@ -64,12 +66,14 @@ def table_reader(columns: list[Column], options: Options) -> Callable[[list[pa.A
 part_reader = table_reader
 
 
-def batch_reader(columns: list[Column], options: Options) -> Callable[[list[pa.Array]], pd.DataFrame]:
+def batch_reader(columns: list[Column], options: Options) -> RowsReader:
     """As in Spark, `mapInPandas` gets its rows as one struct, whose members convert in a way of their own."""
+    if not columns:
+        return table_reader(columns, options)
     kind = types.StructType([types.StructField(column.name, column.type) for column in columns])
     layout = pa.struct([(column.name, column.layout) for column in columns])
     read = reader(Column("rows", kind, layout), options)
-    return lambda arrays: read(pa.StructArray.from_arrays(arrays, fields=list(layout)))
+    return lambda arrays, _: read(pa.StructArray.from_arrays(arrays, fields=list(layout)))
 
 
 def first_value(series: pd.Series) -> Any:

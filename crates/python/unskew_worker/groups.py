@@ -53,11 +53,11 @@ def map_groups(call: Call, inputs: Iterator[Input]) -> Iterator[pa.RecordBatch]:
         key = [key_of(function, key_readers, first)] if takes_key else []
         batches = itertools.chain([first], group)
         if is_iterator:
-            results = iterator(function.code(*key, (read(batch.columns[keys:]) for batch in batches)))
+            results = iterator(function.code(*key, (read(batch.columns[keys:], len(batch)) for batch in batches)))
         else:
-            results = iter([function.code(*key, read(joined(batches).columns[keys:]))])
-        for rows in results:
-            yield batch_of([write(rows)])
+            rows = joined(batches)
+            results = iter([function.code(*key, read(rows.columns[keys:], len(rows)))])
+        yield from (batch_of([write(given)]) for given in results)
 
 
 def map_cogroups(call: Call, inputs: Iterator[Input]) -> Iterator[pa.RecordBatch]:
@@ -73,9 +73,11 @@ def map_cogroups(call: Call, inputs: Iterator[Input]) -> Iterator[pa.RecordBatch
     for group in groups(inputs):
         rows = joined(group)
         key = [key_of(function, key_readers, rows)] if takes_key else []
-        left_rows = rows.num_rows - pc.sum(rows.column(keys)).as_py()
-        sides = read_left(rows.slice(0, left_rows).columns[left]), read_right(rows.slice(left_rows).columns[right])
-        yield batch_of([write(function.code(*key, *sides))])
+        right_rows = pc.sum(rows.column(keys)).as_py()
+        left_rows = len(rows) - right_rows
+        of_left = read_left(rows.slice(0, left_rows).columns[left], left_rows)
+        of_right = read_right(rows.slice(left_rows).columns[right], right_rows)
+        yield batch_of([write(function.code(*key, of_left, of_right))])
 
 
 class Reducer:

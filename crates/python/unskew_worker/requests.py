@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 import pyarrow as pa
-from pyspark.taskcontext import TaskContext
 
 from . import groups, rows, tables
 from .call import Call, Input
 from .channel import Channel, Header
+from .task import enter_task
 
 DONE = ({"kind": "done"}, b"")
 STREAMS = {
@@ -37,7 +37,7 @@ def answer(channel: Channel, request: Header, body: bytes) -> tuple[Header, obje
     call = loaded[request["call"]]
     if request["kind"] == "analyze":
         return tables.analyze(call, decoded(body), request["arguments"])
-    enter_task(request["task"])
+    enter_task(request["task"], call.mode.get("is_barrier", False))
     if request["kind"] == "apply":
         return {"kind": "rows"}, encoded(rows.apply(call, decoded(body)))
     given = inputs(channel)
@@ -58,17 +58,6 @@ def inputs(channel: Channel) -> Iterator[Input]:
         if message["kind"] == "end":
             return
         yield Input(decoded(body), message["group_starts"])
-
-
-def enter_task(task: Header) -> None:
-    context = TaskContext._getOrCreate()
-    context._stageId = task["stage"]
-    context._partitionId = task["partition"]
-    context._taskAttemptId = task["stage"] << 32 | task["partition"]
-    context._attemptNumber = 0
-    context._cpus = 1
-    context._localProperties = {}
-    context._resources = {}
 
 
 def decoded(body: bytes) -> pa.RecordBatch:

@@ -44,7 +44,7 @@ def map_batches(call: Call, inputs: Iterator[Input]) -> Iterator[pa.RecordBatch]
     [function], [result] = call.functions, call.results
     read = function.form.batch_reader(function.inputs, call.options)
     write = function.form.batch_writer(result, call.options)
-    for rows in iterator(function.code(read(batch.columns) for batch, _ in inputs)):
+    for rows in iterator(function.code(read(batch.columns, batch.num_rows) for batch, _ in inputs)):
         yield batch_of([write(rows)])
 
 
@@ -54,4 +54,4 @@ def one_or_tuple(values: list[Any]) -> Any:
 
 def iterator(results: Any) -> Iterator[Any]:
     expect(results, Iterable, "an iterator")
-    return iter(results)
+    yield from results

@@ -150,4 +150,4 @@ def analyze(call: Call, constants: pa.RecordBatch, arguments: list[Header]) -> t
         "order": order,
         "select": [(item.name, item.alias) for item in result.select],
     }
-    return {"kind": "analyzed", "analysis": analysis}, cloudpickle.dumps(result)
+    return {"kind": "analyzed", "analysis": analysis}, cloudpickle.dumps(result)  # type: ignore[no-untyped-call]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use unskew_functions::{Aggregator, Column, Expr, Op, SortKey};
 use unskew_plan::python::{Apply, Callee, Function, Mode, Shape};
-use unskew_plan::{self as plan, Field, Result, Type, UNSUPPORTED_FEATURE, fail};
+use unskew_plan::{self as plan, Field, Parts, Result, Type, UNSUPPORTED_FEATURE, fail};
 
 use super::select::Clauses;
 use crate::binder::Binder;
@@ -22,10 +22,14 @@ struct Keyed {
 }
 
 impl Binder<'_> {
-    pub(super) fn apply_python(&self, rows: Rows, Apply { function, keys, other }: &Apply) -> Result<Rows> {
+    pub(super) fn apply_python(&self, mut rows: Rows, apply: &Apply) -> Result<Rows> {
+        let Apply { function, keys, other, is_barrier } = apply;
+        if *is_barrier {
+            rows.plan = in_one_part(rows.plan)?;
+        }
         let input = self.keyed(rows, keys)?;
         let (input, mode, order) = match (function.shape, other) {
-            (Shape::Map, None) => (input, Mode::Map, None),
+            (Shape::Map, None) => (input, Mode::Map { is_barrier: *is_barrier }, None),
             (Shape::GroupMap | Shape::GroupMapIterator, None) => {
                 let mode = Mode::GroupMap { keys: input.keys.len() };
                 (input, mode, Some(Vec::new()))
@@ -101,6 +105,14 @@ impl Binder<'_> {
             plan: Node::Union { branches, columns }.into(),
         })
     }
+}
+
+/// No two tasks are sure to run at once, so only a barrier stage of one partition can be honoured.
+fn in_one_part(plan: Plan) -> Result<Plan> {
+    if let Some(Parts::Even(count @ 2..) | Parts::Numbered(count @ 2.., _)) = plan.parts {
+        return fail!(UNSUPPORTED_FEATURE, "barrier mode runs one partition, and the job asks for {count}");
+    }
+    Ok(plan.in_parts(Some(Parts::AtMost(1))))
 }
 
 /// The columns of a function that gives rows.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use unskew_plan::python::{Apply, Blob, Form, Function, Shape, TableArgument, TableLayout};
 use unskew_plan::relation::Step;
-use unskew_plan::{Call, Expr, ExprKind, Relation, RelationKind, Result, Type, fail};
+use unskew_plan::{Call, ExprKind, Relation, RelationKind, Result, Type, fail};
 
 use super::Translator;
 use crate::conditions::{INVALID, given, unsupported};
@@ -114,14 +114,12 @@ impl Translator {
     }
 
     pub(super) fn map_partitions(&mut self, message: &proto::MapPartitions) -> Result<Relation> {
-        if message.is_barrier() {
-            return unsupported("barrier mode");
-        }
         if message.profile_id.is_some() {
             return unsupported("resource profiles");
         }
         let input = self.input(&message.input)?;
-        self.applied(input, &message.func, Vec::new(), None)
+        let apply = Apply { is_barrier: message.is_barrier(), ..self.applying(&message.func)? };
+        Ok(input.then(Step::Python(Box::new(apply))))
     }
 
     pub(super) fn map_groups(&mut self, message: &proto::GroupMap) -> Result<Relation> {
@@ -130,7 +128,7 @@ impl Translator {
         }
         let input = self.input(&message.input)?;
         let keys = self.expressions(&message.grouping_expressions)?;
-        self.applied(input, &message.func, keys, None)
+        Ok(input.then(Step::Python(Box::new(Apply { keys, ..self.applying(&message.func)? }))))
     }
 
     pub(super) fn map_cogroups(&mut self, message: &proto::CoGroupMap) -> Result<Relation> {
@@ -140,19 +138,13 @@ impl Translator {
         let input = self.input(&message.input)?;
         let keys = self.expressions(&message.input_grouping_expressions)?;
         let other = (self.input(&message.other)?, self.expressions(&message.other_grouping_expressions)?);
-        self.applied(input, &message.func, keys, Some(other))
+        Ok(input.then(Step::Python(Box::new(Apply { keys, other: Some(other), ..self.applying(&message.func)? }))))
     }
 
     /// The function takes all of the input's columns, whatever its own arguments say.
-    fn applied(
-        &mut self,
-        input: Relation,
-        function: &Option<CommonInlineUserDefinedFunction>,
-        keys: Vec<Expr>,
-        other: Option<(Relation, Vec<Expr>)>,
-    ) -> Result<Relation> {
+    fn applying(&mut self, function: &Option<CommonInlineUserDefinedFunction>) -> Result<Apply> {
         let function = Arc::new(self.python_function(given(function)?)?);
         self.outline.note(&function.name);
-        Ok(input.then(Step::Python(Box::new(Apply { function, keys, other }))))
+        Ok(Apply { function, keys: Vec::new(), other: None, is_barrier: false })
     }
 }
