@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import pandas_udf
@@ -17,7 +18,7 @@ def band(amount: float) -> str:
     return "high" if amount > 900 else "middle" if amount > 100 else "low"
 
 
-def with_tax(amount: Any, quantity: Any) -> Any:
+def with_tax(amount: pd.Series, quantity: pd.Series) -> pd.Series:
     return (amount * quantity * 1.19).round(2)
 
 
