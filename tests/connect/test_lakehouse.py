@@ -23,7 +23,8 @@ merge = rows(4, 8, 4).alias("s").mergeInto(NAME, F.expr("s.id = t.id"))
 merge.whenMatched(F.expr("s.id = 4")).update({"n": F.expr("t.n + s.n")}).whenMatched().delete() \\
     .whenNotMatched().insertAll().whenNotMatchedBySource(F.expr("id = 0")).delete().merge()
 shown(table)
-rows(8, 9, 5).withColumn("extra", F.lit("x")).write.format(FORMAT).option("mergeSchema", True).saveAsTable(NAME, mode="append")
+wider = rows(8, 9, 5).withColumn("extra", F.lit("x"))
+wider.write.format(FORMAT).option("mergeSchema", True).saveAsTable(NAME, mode="append")
 print(spark.table(NAME).columns)
 shown(spark.read.option("versionAsOf", first).table(NAME))
 rows(0, 1, 6).writeTo(NAME).using(FORMAT).createOrReplace()
@@ -47,7 +48,9 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def server(serve, tmp_path_factory):
-    with serve(tmp_path_factory.mktemp("lake"), *(f"--conf={key}={value}" for key, value in SETTINGS.items())) as server:
+    with serve(
+        tmp_path_factory.mktemp("lake"), *(f"--conf={key}={value}" for key, value in SETTINGS.items())
+    ) as server:
         yield server
 
 

@@ -72,7 +72,9 @@ class DeltaOnDisk(Lake):
         return deltalake.DeltaTable(self.path, version=version, storage_options=self.options)
 
     def read(self, version=None):
-        return pa.table(deltalake.QueryBuilder().register("t", self.table(version)).execute("SELECT * FROM t").read_all())
+        return pa.table(
+            deltalake.QueryBuilder().register("t", self.table(version)).execute("SELECT * FROM t").read_all()
+        )
 
     def version(self):
         return self.table().version()
@@ -134,7 +136,12 @@ class IcebergOnDisk(Lake):
 
 
 def file_properties(server):
-    return {"s3.endpoint": server.url, "s3.access-key-id": KEY, "s3.secret-access-key": SECRET, "s3.region": "us-east-1"}
+    return {
+        "s3.endpoint": server.url,
+        "s3.access-key-id": KEY,
+        "s3.secret-access-key": SECRET,
+        "s3.region": "us-east-1",
+    }
 
 
 class IcebergInS3(IcebergOnDisk):

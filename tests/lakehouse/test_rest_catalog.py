@@ -32,7 +32,9 @@ class Guard:
 
 
 def test_namespaces_and_tables_are_the_servers(lake):
-    lake.run("CREATE NAMESPACE lake.hr; USE lake.hr; CREATE TABLE people AS SELECT 1 AS id; INSERT INTO people VALUES (2)")
+    lake.run(
+        "CREATE NAMESPACE lake.hr; USE lake.hr; CREATE TABLE people AS SELECT 1 AS id; INSERT INTO people VALUES (2)"
+    )
     assert len(lake.catalog.load_table("hr.people").scan().to_arrow()) == 2
     assert lake.run("SHOW NAMESPACES IN lake") == [("hr",), ("sales",)]
     assert [row[1] for row in lake.run("SHOW TABLES IN lake.hr")] == ["people"]

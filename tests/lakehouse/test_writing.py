@@ -150,7 +150,12 @@ def test_the_change_feed_has_each_changed_row(delta):
         WHEN NOT MATCHED THEN INSERT (id) VALUES (id)""")
     assert counts == [(3, 1, 1, 1)]
     feed = pa.table(delta.table().load_cdf(starting_version=1).read_all()).select(["id", "n", "_change_type"])
-    assert tuples(feed) == [(1, 10, "delete"), (2, 0, "update_postimage"), (2, 20, "update_preimage"), (4, None, "insert")]
+    assert tuples(feed) == [
+        (1, 10, "delete"),
+        (2, 0, "update_postimage"),
+        (2, 20, "update_preimage"),
+        (4, None, "insert"),
+    ]
 
 
 def test_every_tenth_commit_has_a_checkpoint_that_others_read(delta, tmp_path):
