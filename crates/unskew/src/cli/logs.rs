@@ -18,9 +18,12 @@ static IS_KEPT: AtomicBool = AtomicBool::new(false);
 pub fn start(options: &Logging) {
     let lines = match options.log_format {
         // Standard error may be closed, and a complaint about that would panic.
-        LogFormat::Text => {
-            fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).boxed()
-        }
+        LogFormat::Text => fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_ansi(false)
+            .with_target(false)
+            .log_internal_errors(false)
+            .boxed(),
         LogFormat::Json => JsonLog.boxed(),
     };
     let level = match options.log_level {
