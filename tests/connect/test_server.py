@@ -27,7 +27,7 @@ for session in [spark, other]:
 
 def test_what_is_not_supported_is_named_and_the_session_lives_on(server):
     attempts = {
-        "barrier": 'spark.range(4).repartition(2).mapInArrow(iter, "id long", barrier=True).collect()',
+        "barrier": 'spark.range(4).repartition(2).mapInArrow(lambda it: it, "id long", barrier=True).collect()',
         "streaming": 'spark.readStream.format("rate").load().writeStream.format("noop").start()',
         "rdd": "spark.range(1).rdd",
         "xml": 'spark.range(1).write.xml("never", rowTag="row")',
