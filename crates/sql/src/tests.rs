@@ -179,7 +179,6 @@ fn what_spark_rejects_has_its_condition() {
         ("with a as (table t), a as (table t) table a", "DUPLICATED_CTE_NAMES"),
         ("values (1, 2), (3)", "INVALID_INLINE_TABLE.NUM_COLUMNS_MISMATCH"),
         ("from a right join lateral (select 1)", "INVALID_LATERAL_JOIN_TYPE"),
-        ("from t version as of 1", "UNSUPPORTED_FEATURE"),
         ("select :a", "UNBOUND_SQL_PARAMETER"),
     ] {
         assert_eq!(refusal(text).condition().name, condition, "{text}");

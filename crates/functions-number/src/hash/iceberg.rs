@@ -12,6 +12,7 @@ pub fn function() -> Function {
     Function::scalar("iceberg_bucket", "The bucket in which Iceberg's transform `bucket` puts a value.")
         .takes([param("count", Type::Int), param("value", Accepts::Any)])
         .returns(Type::Int)
+        .hidden()
         .kernel(buckets)
 }
 

@@ -70,7 +70,7 @@ fn a_view_keeps_its_text() {
 #[test]
 fn what_is_refused_has_its_condition() {
     let cases = [
-        ("MERGE INTO t USING s ON true WHEN MATCHED THEN DELETE", "UNSUPPORTED_FEATURE"),
+        ("VACUUM t", "UNSUPPORTED_FEATURE"),
         ("CREATE TEMPORARY FUNCTION f() RETURN 1", "UNSUPPORTED_FEATURE"),
         ("CREATE TABLE t (a INT) SKEWED BY (a) ON (1)", "UNSUPPORTED_FEATURE"),
         ("CREATE TABLE t (a INT) COMMENT 'a' COMMENT 'b'", "DUPLICATE_CLAUSES"),
