@@ -55,7 +55,7 @@ class Bench:
         plain = self.copy(name, "_delta_log", "metadata")
         paths = [self.folder / name, plain if name == "delta" else plain / "data"]
         flags = [f"--table=t={paths[0]}"], [f"--table=t={paths[1]}"]
-        runs = [[self.sql(SCAN, *table) for table in flags] for _ in range(3 * self.runs)]
+        runs = [[self.sql(SCAN, *table) for table in flags] for _ in range(6 * self.runs)]
         if len({answer for pair in runs for answer, _, _ in pair}) > 1:
             sys.exit(f"the {name} table and its files have other rows")
         logged, bare = (min(seconds for _, seconds, _ in times) for times in zip(*runs, strict=True))
