@@ -168,7 +168,7 @@ def test_files_keep_the_order_and_the_size_that_were_asked_for(sql, tmp_path):
     rows = "SELECT id * 7919 % 60000 AS ts, CASE WHEN id % 2 = 0 THEN 0 ELSE id % 300 END AS k FROM range(60000)"
     settings = ["--conf=spark.sql.files.maxRecordsPerFile=4000", "--conf=unskew.balance.minTaskRows=1000"]
     sql(f"{rows} ORDER BY k, ts DESC", "--output=t", "--partition-by=k", "--profile=profile.json", *settings)
-    assert "1 hot value(s) get" in (tmp_path / "profile.json").read_text()
+    assert "1 partition value held too many rows for one writer" in (tmp_path / "profile.json").read_text()
     total = 0
     for partition in (tmp_path / "t").glob("k=*"):
         files = [pq.read_table(file)["ts"].to_pylist() for file in sorted(partition.iterdir())]
