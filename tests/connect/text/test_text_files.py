@@ -77,7 +77,7 @@ def test_malformed_rows_are_counted_in_the_log_and_the_profile(serve, tmp_path, 
     (tmp_path / "a.csv").write_text("1,x\nzz,y\n3\n")
     with serve(tmp_path, "--history=runs") as server:
         assert server.run('print(len(spark.read.csv("a.csv", "a int, b string").collect()))') == "3"
-    assert "warning: 2 malformed row(s)" in capfd.readouterr().err
+    assert re.search(r"WARN .*2 malformed row\(s\)", capfd.readouterr().err)
     [run] = (tmp_path / "runs").rglob("*.json")
     assert sum(map(int, re.findall(r'"malformed_rows": ?(\d+)', run.read_text()))) == 2
 
