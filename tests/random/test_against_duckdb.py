@@ -1,7 +1,10 @@
-"""Random queries, with the rules eager. UNSKEW_RANDOM_QUERIES and UNSKEW_RANDOM_SEED choose a longer or another run."""
+"""Random queries, with the rules eager and tasks stopped at random rows.
 
-import json
+UNSKEW_RANDOM_QUERIES and UNSKEW_RANDOM_SEED choose a longer or another run.
+"""
+
 import os
+import re
 import subprocess
 import threading
 import time
@@ -18,38 +21,52 @@ SEED = int(os.environ.get("UNSKEW_RANDOM_SEED", 0))
 QUERIES_FOR_EACH_DATA_SET = 25
 
 
-def compare(folders, seeds, *flags, around=nullcontext):
+def statements(seed):
+    """The settings of a seed, and its query."""
+    generator = Generator(seed)
+    sql = generator.query()
+    settings = generator.settings() | {"unskew.balance.timeSlices.seed": seed}
+    return "".join(f"SET {key}={value};\n" for key, value in settings.items()), sql
+
+
+def run_script(folder, seeds, flags):
+    """The rows of each query up to the first that fails, and what was said on standard error."""
+    script = "".join(f"{settings}{sql};\nSELECT true AS ends;\n" for settings, sql in map(statements, seeds))
+    command = [BINARY, "sql", f"--data={folder}", "--format=csv", "--explain", "--file=-", *flags]
+    done = subprocess.run(command, input=script, capture_output=True, text=True, timeout=600)
+    results = done.stdout.split("ends\ntrue\n")[:-1]
+    return [Counter(result.splitlines()[1:]) for result in results], done.stderr
+
+
+def expected_rows(peer, sql):
+    """As lines of CSV."""
+    text = """CASE WHEN s = '' THEN '""' ELSE s END"""
+    cells = " || ',' || ".join(f"coalesce(CAST({cell} AS TEXT), '')" for cell in ["k", text, "a", "b"])
+    return Counter(line for (line,) in peer.execute(f"SELECT {cells} FROM ({sql})").fetchall())
+
+
+def compare(folders, seeds, *flags, around=nullcontext, queries_for_each_process=QUERIES_FOR_EACH_DATA_SET):
     """Returns how often each rule acted."""
     acted, wrong = Counter(), []
-    for number, seed in enumerate(seeds):
-        if number % QUERIES_FOR_EACH_DATA_SET == 0:
-            folder, peer = folders.mktemp("tables"), duckdb.connect(config={"threads": 1})
-            write_tables(folder, seed)
-            for name in TABLES:
-                peer.sql(f"CREATE TABLE {name} AS FROM '{folder}/{name}/*.parquet'")
-        generator = Generator(seed)
-        sql, settings = generator.query(), [f"--conf={key}={value}" for key, value in generator.settings().items()]
-        if seed % 2:
-            settings.append(f"--conf=unskew.balance.timeSlices.seed={seed}")
-        command = [
-            BINARY,
-            "sql",
-            f"--data={folder}",
-            "--format=json",
-            f"--profile={folder}/.profile",
-            *settings,
-            *flags,
-        ]
-        with around():
-            done = subprocess.run([*command, sql], capture_output=True, text=True, timeout=600)
-        rows = Counter(tuple(map(json.loads(line).get, "ksab")) for line in done.stdout.splitlines())
-        if done.returncode or rows != Counter(peer.sql(sql).fetchall()):
-            wrong.append(f"seed {seed}: {done.stderr or 'other rows'}\n{subprocess.list2cmdline([*command, sql])}")
-            continue
-        stages = json.loads((folder / ".profile").read_text())["stages"]
-        acted.update({choice["rule"] for stage in stages for choice in stage["decisions"] if choice["applied"]})
-    assert not wrong, "\n\n".join(wrong)
+    for start in range(0, len(seeds), QUERIES_FOR_EACH_DATA_SET):
+        left = list(seeds[start : start + QUERIES_FOR_EACH_DATA_SET])
+        folder, peer = folders.mktemp("tables"), duckdb.connect(config={"threads": 1})
+        write_tables(folder, left[0])
+        for name in TABLES:
+            peer.sql(f"CREATE TABLE {name} AS FROM '{folder}/{name}/*.parquet'")
+        while left:
+            asked = left[:queries_for_each_process]
+            with around():
+                results, said = run_script(folder, asked, flags)
+            acted.update(re.findall(r"^  (\w+) applied:", said, re.MULTILINE))
+            for seed, rows in zip(asked, [*results, None], strict=False):
+                settings, sql = statements(left.pop(0))
+                if rows is None or rows != expected_rows(peer, sql):
+                    fault = said[-500:] if rows is None else "other rows"
+                    wrong.append(f"seed {seed} on {folder}: {fault}\n{settings}{sql}")
+                    print(wrong[-1], flush=True)
     print(acted)
+    assert not wrong, "\n\n".join(wrong)
     return acted
 
 
@@ -89,4 +106,5 @@ def failing_cluster(tmp_path):
 def test_on_a_cluster_that_loses_executors(tmp_path_factory, failing_cluster):
     url, losing_one = failing_cluster
     seeds = range(SEED + 10**6, SEED + 10**6 + QUERIES // 20)
-    assert "run_again" in compare(tmp_path_factory, seeds, "--cluster", url, around=losing_one)
+    acted = compare(tmp_path_factory, seeds, "--cluster", url, around=losing_one, queries_for_each_process=1)
+    assert "run_again" in acted
