@@ -101,7 +101,8 @@ impl Tally {
 
     /// A key is hot from a hundredth of the rows if it has five times the median key's, and from a fifth if twice.
     pub fn hot(&self) -> impl Iterator<Item = &Key> {
-        let (all, median) = (u128::from(self.rows), u128::from(self.median()));
+        let all = u128::from(self.rows);
+        let median = u128::from(self.median());
         let is_hot = move |rows| {
             (100 * rows >= all && rows >= 5 * median)
                 || (5 * rows >= all && rows >= 2 * median)
@@ -153,12 +154,13 @@ impl Census {
 
     fn add(&mut self, batch: &RecordBatch, types: &[Type]) -> Result<()> {
         let [left, right] = [0, 1].map(|side| batch.column(side).as_primitive::<Int64Type>().values());
-        let (hashes, keys) = (batch.column(2).as_primitive::<Int32Type>().values(), &batch.columns()[3..]);
+        let hashes = batch.column(2).as_primitive::<Int32Type>().values();
+        let keys = &batch.columns()[3..];
         let nulls = keys.iter().fold(None, |all, key| NullBuffer::union(all.as_ref(), key.logical_nulls().as_ref()));
         let is_join = self.sides.len() == 2;
         for row in 0..batch.num_rows() {
-            let (rows, is_null) =
-                ([left[row] as u64, right[row] as u64], nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)));
+            let rows = [left[row] as u64, right[row] as u64];
+            let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
             let value = || Value::at(keys, types, row);
             let pairs = if is_null { 0 } else { u128::from(rows[0]) * u128::from(rows[1]) };
             self.output_rows += pairs;
@@ -228,7 +230,8 @@ pub async fn row_bytes(session: &mut Session, query: &str) -> Result<f64> {
     /// What LZ4 leaves of typical rows.
     const COMPRESSED: f64 = 0.45;
     let batches: Vec<_> = rows(&probe(session, &format!("{query} LIMIT 2000")).await?).try_collect().await?;
-    let (mut bytes, mut rows) = (0, 0);
+    let mut bytes = 0;
+    let mut rows = 0;
     for batch in &batches {
         rows += batch.num_rows();
         // A row has a length, a word of NULL flags, a word for each column, and then its strings, padded to words.

@@ -9,9 +9,8 @@ use unskew_plan::{self as plan, PlanId, Position, Relation, Result, Semantics, W
 
 use crate::bound::Bound;
 use crate::context::Context;
-use crate::expressions::{Names, Origin, Outer};
-use crate::relations::CommonTables;
-use crate::scope::Scope;
+use crate::names::{Names, Outer};
+use crate::scope::{Rows, Scope};
 use crate::tree::Definition;
 
 pub fn bind(relation: &Relation, context: &Context) -> Result<Bound> {
@@ -76,5 +75,32 @@ impl<'a> Binder<'a> {
     pub fn builder_at(&self, position: &Option<Position>) -> Builder<'a> {
         let position = self.context.position.clone().or_else(|| position.clone());
         Builder { registry: self.context.registry, semantics: Arc::clone(&self.context.semantics), position }
+    }
+}
+
+/// One place at which a DataFrame occurs in the plan.
+pub struct Origin {
+    pub(crate) depth: usize,
+    pub(crate) is_join_input: bool,
+    pub(crate) scope: Scope,
+}
+
+/// The tables of one `WITH` that have been bound so far.
+pub struct CommonTables<'a> {
+    pub(crate) enclosing: Option<&'a CommonTables<'a>>,
+    pub(crate) tables: RefCell<Vec<(String, Meaning)>>,
+}
+
+/// What a table's name stands for.
+pub enum Meaning {
+    /// Within a recursive table's second part, those of the previous round.
+    Rows(Rows),
+    /// Within a recursive table's anchor, nothing yet.
+    Unfinished,
+}
+
+impl<'a> CommonTables<'a> {
+    pub fn only(name: &str, meaning: Meaning, enclosing: Option<&'a CommonTables<'a>>) -> Self {
+        Self { enclosing, tables: RefCell::new(vec![(name.to_owned(), meaning)]) }
     }
 }

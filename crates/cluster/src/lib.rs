@@ -23,6 +23,7 @@ mod wire;
 
 pub use codec::Functions;
 pub use lineage::Cluster;
+#[cfg(feature = "simulation")]
 pub use lineage::simulated::Simulated;
 pub use members::{Member, Members};
 pub use network::{Network, SchedulerUrl};

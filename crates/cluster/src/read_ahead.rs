@@ -62,7 +62,8 @@ impl ReadAhead {
     /// Notes the task's next read.
     pub fn expect(self: &Arc<Self>, folder: &Arc<Folder>, file: FileId, extent: Extent) -> Arc<dyn Blocks> {
         let add = || {
-            let (mut loads, bytes) = (self.loads.lock(), extent.bytes.end - extent.bytes.start);
+            let mut loads = self.loads.lock();
+            let bytes = extent.bytes.end - extent.bytes.start;
             if loads.last().is_none_or(|last| last.bytes + bytes > self.load_bytes) {
                 loads.push(Load::default());
             }

@@ -93,7 +93,8 @@ pub async fn run_executor(options: ExecutorOptions) -> Result<(), Error> {
     // Ballista would not say why the scheduler turns us away.
     members.in_service().await.map_err(error_of)?;
 
-    let (executor_id, work_dir) = (Identity::new_id(resources.task_memory()), resources.scratch.path().join("blocks"));
+    let executor_id = Identity::new_id(resources.task_memory());
+    let work_dir = resources.scratch.path().join("blocks");
     std::fs::create_dir(&work_dir)
         .map_err(|error| FAILURE.error(format!("cannot create {}: {error}", work_dir.display())))?;
     let fetcher = Fetcher::new(Some((executor_id.clone(), work_dir.clone())), members);

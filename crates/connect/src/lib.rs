@@ -8,6 +8,7 @@ mod cache;
 mod codec;
 mod conditions;
 mod config;
+mod delivery;
 mod operation;
 mod request;
 mod service;

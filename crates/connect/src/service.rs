@@ -1,6 +1,5 @@
 //! The gRPC calls.
 
-use crate::uploads::Delivery;
 use std::sync::Arc;
 use tonic::Streaming;
 
@@ -10,6 +9,7 @@ use unskew_activity::Activity;
 
 use crate::actions::{self, Results};
 use crate::conditions::{OPERATION_NOT_FOUND, given};
+use crate::delivery::Delivery;
 use crate::generated::spark_connect_service_server::SparkConnectService;
 use crate::operation::Operation;
 use crate::proto::*;

@@ -1,36 +1,14 @@
 //! Makes DataFusion's operators in a task's plan, which count a batch in rows, keep to a bound in bytes.
 
-use std::sync::Arc;
-
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use unskew_core::rules::Size;
 use unskew_tables::{ParseExec, ScanExec, Split};
 
 use crate::Plan;
-use crate::operators::{
-    BATCH_BYTES, CompactExec, MAX_SLICE_ROWS, PacedExec, SequenceExec, as_join, least_row_bytes, may_grow,
-    rows_in_batch, stored_call,
-};
+use crate::operators::{BATCH_BYTES, MAX_SLICE_ROWS, as_join, least_row_bytes, may_grow, rows_in_batch, stored_call};
 use crate::shuffle::ShuffleReadExec;
-
-/// Paces the projections and filters of one piece. The pieces within it are paced when they begin.
-pub fn paced(plan: Plan) -> Result<Plan> {
-    let pace = |node: Plan| {
-        if node.is::<SequenceExec>() {
-            return Ok(Transformed::new(node, false, TreeNodeRecursion::Jump));
-        }
-        if node.is::<SortExec>() && node.fetch().is_some() {
-            let gathering = Arc::new(CompactExec::new(Arc::clone(node.children()[0])));
-            return Ok(Transformed::yes(replace_children_if_necessary(node, vec![gathering])?));
-        }
-        Ok(PacedExec::replacing(&node)?.map_or(Transformed::no(node), Transformed::yes))
-    };
-    Ok(plan.transform_down(pace)?.data)
-}
 
 /// How many rows a task's joins and sorts should put in a batch.
 pub fn batch_rows(plan: &Plan) -> Result<usize> {

@@ -4,6 +4,7 @@
 
 pub mod backend;
 mod bounded;
+mod counters;
 mod driver;
 mod embedded;
 mod error;

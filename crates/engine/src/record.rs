@@ -118,7 +118,8 @@ impl Record {
 
     /// Numbers a stage. It counts as running until the result is dropped.
     pub fn start_stage(self: &Arc<Self>, mut stage: profile::Stage, tasks: usize, outline: Outline) -> RunningStage {
-        let (mut id, name) = (0, stage.name.clone());
+        let mut id = 0;
+        let name = stage.name.clone();
         self.update(|profile| {
             id = profile.stages.len() as u32;
             stage.id = id;

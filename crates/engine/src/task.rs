@@ -1,23 +1,20 @@
 //! A task: one plan, run on one thread, whose rows are routed into buckets.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::physical_plan::execution_plan::reset_plan_states;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::{StreamExt, stream};
+use datafusion::execution::{SessionState, TaskContext};
 use unskew_core::rules::Size;
 use unskew_python::TaskName;
 use unskew_tables::ScanCounters;
 
 use crate::Plan;
-use crate::bounded::{batch_rows, paced};
+use crate::bounded::batch_rows;
+use crate::counters::Counters;
+use crate::operators::run_plan;
 use crate::pool::TaskPool;
 use crate::record::clock_ms;
 use crate::shuffle::{self, ChunkSink, Report, Routing};
@@ -35,21 +32,6 @@ pub struct Task {
     pub slice: Slice,
 }
 
-/// What a task's operators count as they run.
-#[derive(Debug, Default)]
-pub struct Counters {
-    pub input_rows: AtomicU64,
-    pub shuffle_bytes: AtomicU64,
-    pub remote_bytes: AtomicU64,
-    pub spill_bytes: AtomicU64,
-}
-
-impl Counters {
-    pub fn of(context: &TaskContext) -> Arc<Counters> {
-        context.session_config().get_extension().unwrap_or_default()
-    }
-}
-
 impl Task {
     /// The task that gives the same output again: it stops where this one did, however long that takes.
     pub fn as_it_ran(self, report: &Report) -> Self {
@@ -59,7 +41,9 @@ impl Task {
 
     /// Each task has a pool of its own, so that what it can hold does not depend on what runs beside it.
     pub async fn run(self, state: &SessionState, memory_bytes: u64, sink: &mut dyn ChunkSink) -> Result<Report> {
-        let (started, start_ms, counters) = (Instant::now(), clock_ms(), Arc::new(Counters::default()));
+        let started = Instant::now();
+        let start_ms = clock_ms();
+        let counters = Arc::new(Counters::default());
         let pool = Arc::new(TaskPool::new(memory_bytes as usize, &self.plan));
         let runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env()).with_memory_pool(pool).build_arc()?;
         let scanned = Arc::new(ScanCounters::default());
@@ -86,20 +70,4 @@ impl Task {
         (measured.start_ms, measured.duration_ms) = (start_ms, started.elapsed().as_secs_f64() * 1000.0);
         Ok(report)
     }
-}
-
-/// Runs a fresh copy of a plan, because a join keeps its hash table for as long as its node lives.
-pub fn run_plan(plan: Plan, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-    let (plan, counters) = (paced(reset_plan_states(plan)?)?, Counters::of(&context));
-    let (schema, rows) = (plan.schema(), plan.execute(0, context)?);
-    let count_spills = async move {
-        let counted = plan.apply(|node| {
-            let spilled = node.metrics().and_then(|metrics| metrics.spilled_bytes());
-            counters.spill_bytes.fetch_add(spilled.unwrap_or(0) as u64, Relaxed);
-            Ok(TreeNodeRecursion::Continue)
-        });
-        counted.err().map(Err)
-    };
-    let rows = rows.chain(stream::once(count_spills).filter_map(std::future::ready));
-    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)))
 }

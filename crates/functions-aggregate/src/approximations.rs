@@ -50,7 +50,8 @@ fn measurable() -> Accepts {
 
 /// A constant whole number, from `least` up to the greatest INT.
 fn at_least(call: &Call, index: usize, least: i32) -> Result<i32> {
-    let (name, parameter) = (call.function.name, call.function.parameters[index].name);
+    let name = call.function.name;
+    let parameter = call.function.parameters[index].name;
     let ScalarValue::Int64(Some(number)) = call.constant(index)?.cast_to(&arrow::datatypes::DataType::Int64)? else {
         return fail!(UNEXPECTED_NULL, "`{parameter}` of `{name}` cannot be NULL");
     };

@@ -70,7 +70,8 @@ fn extreme(name: &'static str, choice: Choice, summary: &'static str) -> Functio
     Function::aggregate(name, summary).takes([param("expr", Accepts::Any)]).build(move |call| {
         // The least of the distinct values is the least of all.
         call.modifiers.is_distinct = false;
-        let (value, data_type) = (call.argument(0), call.type_of(0).clone());
+        let value = call.argument(0);
+        let data_type = call.type_of(0).clone();
         call.check_orderable(&data_type)?;
         let is_least = choice == Choice::Least;
         let of_primitives = if is_least { min_udaf() } else { max_udaf() };
@@ -132,7 +133,8 @@ fn by_place(name: &'static str, [of_all, of_known]: [Choice; 2], summary: &'stat
             Spelling { arguments: &call.arguments[..call.arguments.len().min(1)], ..*call }.as_call(&name)
         })
         .build(move |call| {
-            let (value, data_type) = (call.argument(0), call.type_of(0).clone());
+            let value = call.argument(0);
+            let data_type = call.type_of(0).clone();
             if call.modifiers.ignores_nulls.unwrap_or(flag(call, 1)?) {
                 return reduced(call, of_known.aggregator(), vec![value], data_type);
             }

@@ -117,7 +117,8 @@ fn or_empty(inputs: &Inputs) -> Result<ArrayRef> {
 
 /// Collects structs of the value and its sort keys. The kernel gets them, the delimiter, and two flags for each key.
 fn build_listagg(call: &mut Call) -> Result<Expr> {
-    let (value, result) = (call.argument(0), call.type_of(0).clone());
+    let value = call.argument(0);
+    let result = call.type_of(0).clone();
     if ![&result, &Type::Null].contains(&call.type_of(1)) {
         let delimiter = call.type_of(1).sql();
         return fail!(

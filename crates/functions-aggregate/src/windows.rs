@@ -207,7 +207,8 @@ fn shift(call: &Call, distance: i64) -> Result<Expr> {
 
 /// Counts the values that are not NULL, outwards from the row.
 fn shift_over_nulls(call: &mut Call, distance: i64) -> Result<Expr> {
-    let (one, unbounded) = (ScalarValue::UInt64(Some(1)), ScalarValue::UInt64(None));
+    let one = ScalarValue::UInt64(Some(1));
+    let unbounded = ScalarValue::UInt64(None);
     let (start, end) = if distance < 0 {
         (WindowFrameBound::Preceding(unbounded), WindowFrameBound::Preceding(one))
     } else {
@@ -221,7 +222,8 @@ fn shift_over_nulls(call: &mut Call, distance: i64) -> Result<Expr> {
 
 /// The first argument in a row of the frame. A negative place counts from its end.
 fn nth(call: &Call, place: i64, skips_nulls: bool) -> Result<Expr> {
-    let (value, result) = (call.argument(0), call.type_of(0).clone());
+    let value = call.argument(0);
+    let result = call.type_of(0).clone();
     // The engine can cut a hot partition for the first and the last.
     match (place, skips_nulls) {
         (1, false) => reduced(call, Choice::First.aggregator(), vec![value], result),

@@ -46,9 +46,11 @@ pub fn ln(x: f64) -> f64 {
         return libm::log(x);
     }
     let reduced = Reduced::new(x, 0x6_A09C);
-    let (f, low) = (reduced.rest, reduced.exponent * LN_2_LOW);
+    let f = reduced.rest;
+    let low = reduced.exponent * LN_2_LOW;
     let s = f / (2.0 + f);
-    let (square, fourth) = (s * s, (s * s) * (s * s));
+    let square = s * s;
+    let fourth = (s * s) * (s * s);
     let [a, b, c, d, e, g, h] = SERIES;
     let series = square * (a + fourth * (c + fourth * (e + fourth * h))) + fourth * (b + fourth * (d + fourth * g));
     let half_square = 0.5 * f * f;
@@ -75,7 +77,8 @@ pub fn ln_1p(x: f64) -> f64 {
         _ if x >= 2f64.powi(53) => (Reduced::new(x, 0x6_A09E), 0.0),
         _ => (Reduced::new(sum, 0x6_A09E), (if sum >= 2.0 { 1.0 - (sum - x) } else { x - (sum - 1.0) }) / sum),
     };
-    let (f, low) = (reduced.rest, reduced.exponent * LN_2_LOW + lost);
+    let f = reduced.rest;
+    let low = reduced.exponent * LN_2_LOW + lost;
     let s = f / (2.0 + f);
     let series = SERIES.iter().rev().fold(0.0, |sum, factor| (s * s) * (factor + sum));
     let half_square = 0.5 * f * f;

@@ -29,6 +29,7 @@ pub fn functions() -> Vec<Function> {
         .kernel(|inputs| inputs.map3(substring_index)),
         Function::scalar("split_part", "One of the parts between delimiters, counted from 1 or back from -1.")
             .takes([param("str", Type::String), param("delimiter", Type::String), param("partNum", Type::Int)])
+            .nulls(Nulls::Always)
             .kernel(|inputs| inputs.map3(split_part)),
         Function::scalar("overlay", "A string or bytes, with others in place of those at a position.")
             .takes([

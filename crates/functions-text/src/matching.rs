@@ -138,7 +138,8 @@ fn extract<'a>(
     for _ in 0..most {
         let Some((_, groups)) = matches.next()? else { break };
         let Some(range) = usize::try_from(group).ok().and_then(|group| groups.get(group)) else {
-            let (source, count) = (excerpt(pattern.source()), pattern.group_count());
+            let source = excerpt(pattern.source());
+            let count = pattern.group_count();
             return fail!(REGEX_GROUP_INDEX, "the pattern {source} has {count} group(s), and so no group {group}");
         };
         found(range.clone().map_or("", |range| &text[range]));

@@ -135,7 +135,8 @@ impl Builder<'_> {
         if !value.data_type().contains(&|part| part.is_floating() || matches!(part, Type::Map { .. })) {
             return Ok(value);
         }
-        let (data_type, nullable) = (value.data_type().clone(), value.nullable());
+        let data_type = value.data_type().clone();
+        let nullable = value.nullable();
         self.kernel(built_in::NORMALIZE, vec![value], data_type, nullable)
     }
 
@@ -170,7 +171,8 @@ impl Builder<'_> {
         value.hash(&mut name);
         let variable = Expr::new(Op::Variable(name.finish()), value.data_type().clone(), value.nullable());
         let lambda = Expr::lambda(vec![variable.clone()], body(variable)?);
-        let (result, nullable) = (lambda.data_type().clone(), lambda.nullable());
+        let result = lambda.data_type().clone();
+        let nullable = lambda.nullable();
         self.kernel(built_in::LET, vec![value, lambda], result, nullable)
     }
 }

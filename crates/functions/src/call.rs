@@ -5,11 +5,11 @@ use std::ops::Deref;
 use datafusion_common::ScalarValue;
 use unskew_plan::{Error, Result, Type, fail};
 
-use crate::aggregation::Modifiers;
 use crate::builder::Builder;
 use crate::conditions::*;
 use crate::expr::{Expr, Generated, Op};
 use crate::function::{Function, Nulls};
+use crate::modifiers::Modifiers;
 use crate::parameter::{Accepts, Parameter, Presence};
 
 #[derive(Clone, Debug)]
@@ -118,7 +118,8 @@ impl Call<'_> {
     }
 
     pub fn wrong_type(&self, index: usize, wanted: &impl std::fmt::Display) -> Error {
-        let (name, given) = (self.function.name, self.type_of(index).sql());
+        let name = self.function.name;
+        let given = self.type_of(index).sql();
         UNEXPECTED_INPUT_TYPE.error(format!("argument {} of `{name}` must be {wanted}, not {given}", index + 1))
     }
 
@@ -139,7 +140,8 @@ impl Call<'_> {
         };
         let arity = lambdas.arity(index).unwrap_or(least);
         if !(least..=parameters.len()).contains(&arity) {
-            let (name, most) = (self.function.name, parameters.len());
+            let name = self.function.name;
+            let most = parameters.len();
             return fail!(NUM_ARGS_MISMATCH, "the lambda has {arity} parameter(s), and `{name}` passes {most}");
         }
         self.arguments[index] = lambdas.bind(index, &parameters[..arity])?;

@@ -24,11 +24,12 @@ mod equivalence;
 mod expr;
 mod function;
 mod kernel;
+mod modifiers;
 mod parameter;
 mod registry;
 mod spelling;
 
-pub use aggregation::Modifiers;
+pub use self::modifiers::Modifiers;
 pub use builder::Builder;
 pub use call::{Argument, Call, Lambdas};
 pub use expr::{Aggregate, Aggregator, Column, Expr, Frame, Generated, Leaves, Op, SortKey, Window, scalar_of};

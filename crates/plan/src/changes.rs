@@ -1,6 +1,6 @@
 //! `MERGE`, and `UPDATE` and `DELETE` as merges without a source.
 
-use crate::command::Name;
+use crate::name::Name;
 use crate::relation::Step;
 use crate::{Expr, Field, Relation};
 

@@ -3,11 +3,10 @@
 use crate::PartitionField;
 use crate::changes::ChangeRows;
 use crate::expr::Expr;
+pub use crate::name::Name;
 use crate::relation::Relation;
 use crate::types::{Field, Type};
 
-/// `table`, `database.table` or `catalog.database.table`.
-pub type Name = Vec<String>;
 /// `OPTIONS`, `TBLPROPERTIES` and their like, in the order written.
 pub type Properties = Vec<(String, String)>;
 

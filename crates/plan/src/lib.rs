@@ -10,6 +10,7 @@ mod expr;
 mod file_fact;
 mod handle;
 mod literal;
+mod name;
 mod partitioning;
 mod parts;
 mod position;

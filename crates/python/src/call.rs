@@ -8,8 +8,6 @@ use unskew_plan::python::{Blob, Work};
 use unskew_plan::{Class, Condition, Result, UNSUPPORTED_FEATURE, fail};
 use uuid::Uuid;
 
-use crate::pool;
-
 const FOLDERS: [&str; 3] = ["pyfiles", "files", "archives"];
 const INVALID_ARTIFACT_PATH: Condition = Condition::new("INVALID_ARTIFACT_PATH", "22023", Class::Runtime);
 
@@ -56,7 +54,7 @@ pub struct Artifact {
 
 /// Workers are shared by the queries of one session only. Dropping it ends those that are idle in this process.
 #[derive(Debug)]
-pub struct SessionId(String);
+pub struct SessionId(pub(crate) String);
 
 impl Call {
     pub fn new(work: Arc<Work>, environment: Arc<Environment>) -> Self {
@@ -119,12 +117,6 @@ impl Artifact {
 impl Default for SessionId {
     fn default() -> Self {
         Self(new_id())
-    }
-}
-
-impl Drop for SessionId {
-    fn drop(&mut self) {
-        pool::end_session(&self.0);
     }
 }
 

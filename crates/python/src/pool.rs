@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use crate::call::Environment;
+use crate::call::{Environment, SessionId};
 use crate::process::Process;
 
 /// No executor is told that a session has ended.
@@ -43,7 +43,7 @@ pub fn put(process: Process, channel: UnixStream) {
     WAITING.lock().push(Waiting { process, channel, since: Instant::now() });
 }
 
-pub fn end_session(session: &str) {
+fn end_session(session: &str) {
     WAITING.lock().retain(|worker| worker.process.folder.session != session);
 }
 
@@ -56,5 +56,11 @@ fn sweep() {
         waiting.retain(|worker| {
             worker.since.elapsed() < IDLE && recent.iter().any(|folder| folder == worker.process.folder.path())
         });
+    }
+}
+
+impl Drop for SessionId {
+    fn drop(&mut self) {
+        end_session(&self.0);
     }
 }

@@ -6,10 +6,10 @@ use tokio::runtime::Handle;
 use unskew_binder::{Bound, Context};
 use unskew_engine::error_of;
 use unskew_functions::Expr;
-use unskew_plan::{Field, Relation, Result};
+use unskew_plan::{Relation, Result};
 use unskew_tables::{FileTable, Manner, Source, open_table};
 
-use crate::catalog::{Lookup, Reads};
+use crate::catalog::{Lookup, Reads, scan_files};
 use crate::columns;
 use crate::session::Session;
 use crate::stack::on_large_stack;
@@ -82,10 +82,4 @@ impl Session {
     pub async fn open(&self, source: Source) -> Result<Bound> {
         scan_files("files", self.open_files(source).await?)
     }
-}
-
-/// All the rows of some files. As in Spark, NULL may turn up anywhere in them.
-pub fn scan_files(name: &str, files: Arc<FileTable>) -> Result<Bound> {
-    let fields = files.fields().iter().map(Field::as_nullable).collect();
-    Bound::scan_files(name, files.provider(), fields, Some(files.with_facts()))
 }

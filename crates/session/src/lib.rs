@@ -15,6 +15,7 @@ mod lake;
 mod planner;
 mod python;
 mod query;
+mod running;
 mod session;
 mod settings;
 mod stack;
@@ -27,7 +28,7 @@ pub use unskew_engine::{BAD_SETTING, Event, FAILURE, Listener, error_of, stage_t
 pub use unskew_plan::{Error, Result};
 pub use unskew_sql::{Parameters, parse_expression, parse_name, parse_schema, parse_type, split, written};
 
-pub use self::binding::scan_files;
+pub use self::catalog::scan_files;
 pub use self::catalog::{TableInfo, TableKind};
 pub use self::codec::FunctionCodec;
 pub use self::query::Query;

@@ -15,10 +15,9 @@ use unskew_binder::{CallPython, Draft, Generate, NumberRows};
 use unskew_engine::operators::{GenerateExec, Generator, GeneratorStep, NumberRowsExec, PythonExec};
 use unskew_engine::{Plan, base_state, error_of, raised};
 use unskew_plan::Result;
-use unskew_python::Call;
+use unskew_python::{Call, Environment};
 use unskew_tables::Stores;
 
-use crate::python::QueryEnvironment;
 use crate::stack::poll_on_large_stack;
 
 pub fn state(runtime: Arc<RuntimeEnv>, stores: Arc<Stores>, python: QueryEnvironment) -> Arc<SessionState> {
@@ -87,3 +86,6 @@ fn python_exec(node: &CallPython, input: &Plan, state: &dyn Session) -> PlannerR
     let schema = Arc::clone(UserDefinedLogicalNode::schema(node).inner());
     Ok(Arc::new(PythonExec::new(Arc::clone(input), Arc::new(call), sent, node.division.try_map(place)?, schema)))
 }
+
+/// An error here matters only to a query that calls a Python function.
+pub struct QueryEnvironment(pub Result<Arc<Environment>>);

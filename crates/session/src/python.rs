@@ -1,6 +1,5 @@
 //! A session's Python functions and artifacts, and the settings that their workers obey.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
@@ -11,13 +10,13 @@ use unskew_engine::BAD_SETTING;
 use unskew_functions::Expr;
 use unskew_plan::python::{Blob, Callee, Function, Invocation, Mode, Shape, TableLayout, Work};
 use unskew_plan::{Field, Result, Semantics, SortKey, UNSUPPORTED_FEATURE, fail};
-use unskew_python::{Analysis, ArgumentKind, Artifact, Call, Caller, Environment, Options, SessionId, TaskName};
+use unskew_python::{Analysis, ArgumentKind, Artifact, Call, Caller, Environment, Options, TaskName};
 use unskew_sql::parse_expression;
 use unskew_values::json_schema::{self, Fidelity};
 use unskew_values::to_arrow;
 
 use crate::catalog::Address;
-use crate::session::Session;
+use crate::session::{Python, Session};
 
 unskew_plan::conditions! {
     ARTIFACT_ALREADY_EXISTS "42713" Runtime;
@@ -38,20 +37,6 @@ const REFUSED: [&str; 5] = [
 ];
 const INTERPRETER: &str = "spark.sql.execution.pyspark.python";
 const WORKER_VARIABLES: &str = "spark.executorEnv.";
-
-pub type Functions = Arc<BTreeMap<String, Arc<Function>>>;
-
-/// Copies of a session share its workers.
-#[derive(Clone, Default)]
-pub struct Python {
-    session: Arc<SessionId>,
-    pub functions: Functions,
-    pub table_functions: Functions,
-    artifacts: Vec<Artifact>,
-}
-
-/// An error here matters only to a query that calls a Python function.
-pub struct QueryEnvironment(pub Result<Arc<Environment>>);
 
 impl Session {
     /// A copy for another client, whose functions run in workers of their own.

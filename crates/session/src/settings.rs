@@ -1,6 +1,7 @@
 //! `SET` and `RESET`, and what follows from a change of settings.
 
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use datafusion::common::ScalarValue;
 use unskew_binder::Bound;
@@ -8,7 +9,7 @@ use unskew_core::settings::Settings;
 use unskew_engine::BAD_SETTING;
 use unskew_plan::command::Setting;
 use unskew_plan::{Class, Condition, Error, Expr, ExprKind, Literal, Result, Semantics, fail};
-use unskew_tables::{StoreSettings, Stores};
+use unskew_tables::{Context, Manner, StoreSettings, Stores};
 
 use crate::session::Session;
 
@@ -183,6 +184,20 @@ fn offset_name(microseconds: i64) -> Option<String> {
         _ if seconds % 60 == 0 => hours_and_minutes,
         _ => format!("{hours_and_minutes}:{:02}", seconds % 60),
     })
+}
+
+impl Session {
+    /// What a query that starts now is parsed and bound with.
+    pub fn semantics(&self) -> Result<Semantics> {
+        let now = self.stopped_clock.unwrap_or_else(SystemTime::now);
+        let query_start = now.duration_since(UNIX_EPOCH).map_or(0, |time| time.as_micros() as i64);
+        Ok(Semantics { query_start, database: self.catalog.database(), ..semantics_of(&self.settings)? })
+    }
+
+    pub(crate) fn context(&self, manner: Manner) -> Result<Context> {
+        let zone = zone_of(&self.settings)?;
+        Ok(Context { stores: self.stores(), settings: self.settings.clone(), zone, manner })
+    }
 }
 
 #[cfg(test)]

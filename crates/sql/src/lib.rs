@@ -9,6 +9,7 @@ mod expression;
 mod keywords;
 mod lexemes;
 mod names;
+mod parameters;
 mod parser;
 mod query;
 mod strings;
@@ -18,19 +19,11 @@ mod tokens;
 mod types;
 pub mod written;
 
-use std::collections::HashMap;
-
 use unskew_plan::{Expr, Field, Relation, Result, Semantics, Statement, Type};
 
+pub use self::parameters::Parameters;
 pub use crate::lexemes::{Lexeme, lexemes, split};
 use crate::parser::Parser;
-
-/// The values of a statement's `:name` and `?` markers.
-#[derive(Clone, Debug, Default)]
-pub struct Parameters {
-    pub named: HashMap<String, Expr>,
-    pub positional: Vec<Expr>,
-}
 
 /// One statement, which may end in semicolons.
 pub fn parse_statement(text: &str, semantics: &Semantics, parameters: &Parameters) -> Result<Statement> {

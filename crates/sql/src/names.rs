@@ -2,10 +2,11 @@
 
 use unskew_plan::{Expr, ExprKind, Literal, Result, UNSUPPORTED_FEATURE};
 
+use crate::Semantics;
 use crate::conditions::{IDENTIFIER_TOO_MANY_NAME_PARTS, INVALID_IDENTIFIER, NOT_CONSTANT, NULL, WRONG_TYPE};
+use crate::parameters::Parameters;
 use crate::parser::Parser;
 use crate::tokens::Kind;
-use crate::{Parameters, Semantics};
 
 impl Parser<'_> {
     /// A name of one part, where no subtraction can follow.

@@ -4,9 +4,9 @@
 
 use unskew_plan::{Condition, Error, Position, Result, Semantics, Span, Statement};
 
-use crate::Parameters;
 use crate::conditions::{PARSE_EMPTY_STATEMENT, PARSE_SYNTAX_ERROR, UNNAMED};
 use crate::lexemes::{MAX_SCRIPT_BYTES, unclosed};
+use crate::parameters::Parameters;
 use crate::tokens::{Kind, Token, tokens};
 
 pub(crate) const MAX_NESTING: usize = 200;

@@ -20,6 +20,7 @@ mod provider;
 mod scalar;
 mod scan;
 mod scratch;
+mod small_files;
 mod source;
 mod stores;
 mod table;
@@ -27,12 +28,13 @@ mod text;
 mod types;
 mod write;
 
+pub use self::small_files::{read_file, write_file};
 pub use background::settle_writes;
 pub use conditions::PATH_ALREADY_EXISTS;
 pub use context::{Context, Manner};
 pub use format::Format;
 pub use listing::{Sighting, list_folder, list_tables, local_copy};
-pub use location::{Location, read_file, write_file};
+pub use location::Location;
 pub use operator::single_partition;
 pub use parquet::check_readable;
 pub use scan::{

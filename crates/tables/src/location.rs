@@ -1,18 +1,15 @@
 //! A path or URL as the user typed it, resolved to a store and a place in it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::stores::{Stores, escaped_name, unescaped};
+use crate::stores::{escaped_name, unescaped};
 
-const LOCAL: &str = "file://";
+pub const LOCAL: &str = "file://";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Location {
@@ -122,10 +119,6 @@ impl Location {
             false => Self::parse(&format!("{self}/{path}")),
         }
     }
-
-    pub fn store(&self, stores: &Stores) -> Result<Arc<dyn ObjectStore>> {
-        Ok(stores.get(self)?.objects)
-    }
 }
 
 impl std::fmt::Display for Location {
@@ -137,25 +130,4 @@ impl std::fmt::Display for Location {
 /// An error that names the file which it concerns.
 pub fn about(file: impl std::fmt::Display, cause: impl std::fmt::Display) -> DataFusionError {
     exec_datafusion_err!("{file}: {}", cause.to_string().trim_start_matches("Execution error: "))
-}
-
-/// Reads a small file whole.
-pub async fn read_file(stores: &Stores, path: &str) -> Result<Bytes> {
-    let location = Location::parse(path)?;
-    if location.local().is_some() {
-        // Unlike a store, this also reads pipes such as `<(...)`.
-        return std::fs::read(path.trim_start_matches(LOCAL)).map(Bytes::from).map_err(|error| about(path, error));
-    }
-    let found = location.store(stores)?.get(&location.path()?).await.map_err(|error| about(path, error))?;
-    found.bytes().await.map_err(|error| about(path, error))
-}
-
-/// Replaces a small file in one step.
-pub async fn write_file(stores: &Stores, path: &str, contents: Vec<u8>) -> Result<()> {
-    let location = Location::parse(path)?;
-    if let Some(device) = location.local().filter(|local| local.exists() && !local.is_file()) {
-        return std::fs::write(device, contents).map_err(|error| about(path, error));
-    }
-    location.store(stores)?.put(&location.path()?, contents.into()).await.map_err(|error| about(path, error))?;
-    Ok(())
 }

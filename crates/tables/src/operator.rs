@@ -7,7 +7,8 @@ use datafusion::physical_plan::{Partitioning, PlanProperties};
 
 /// The properties of an operator that yields one partition in no known order.
 pub fn single_partition(schema: SchemaRef) -> std::sync::Arc<PlanProperties> {
-    let (equivalences, partitioning) = (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(1));
+    let equivalences = EquivalenceProperties::new(schema);
+    let partitioning = Partitioning::UnknownPartitioning(1);
     PlanProperties::new(equivalences, partitioning, EmissionType::Incremental, Boundedness::Bounded).into()
 }
 

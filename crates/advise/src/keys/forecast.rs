@@ -32,7 +32,8 @@ pub struct Forecast {
 impl Forecast {
     pub fn new(tally: &Tally, row_bytes: f64, settings: &Settings) -> Self {
         let sizes: Vec<u64> = tally.partitions.iter().map(|rows| (*rows as f64 * row_bytes) as u64).collect();
-        let (tuning, largest) = (settings.tuning(1), sizes.iter().copied().max().unwrap_or(0));
+        let tuning = settings.tuning(1);
+        let largest = sizes.iter().copied().max().unwrap_or(0);
         let size_rule::Limits { median, threshold, target } = size_rule::limits(&sizes, &tuning);
         let obstacles = [
             (!tuning.adaptive, "adaptive execution is off".to_owned(), "enabled", "true".to_owned()),

@@ -121,7 +121,8 @@ impl Keys {
         let sides = [table].into_iter().chain(other).map(Source::side).collect::<Result<Vec<_>>>()?;
         let census = Census::take(session, "", &sides).await?;
         let mut describe = async |index: usize, row_bytes| -> Result<Table> {
-            let (side, tally) = (&sides[index], &census.sides[index]);
+            let side = &sides[index];
+            let tally = &census.sides[index];
             let row_bytes = match row_bytes {
                 Some(known) => known,
                 None => census::row_bytes(session, &format!("SELECT * FROM {}", side.from)).await?,

@@ -115,7 +115,8 @@ impl Keys {
             stage.partition_rows.clone_from(&table.spark.partition_rows);
             stage.hot_keys = table.hot_keys.iter().map(|key| HotKey::new(key.key.clone(), key.rows, true)).collect();
             page.profile.stages.push(stage);
-            let (is_bad, paragraphs) = (!table.hot_keys.is_empty(), vec![table.totals(), table.forecast()]);
+            let is_bad = !table.hot_keys.is_empty();
+            let paragraphs = vec![table.totals(), table.forecast()];
             page.verdicts.push(Verdict {
                 stage: Some(id),
                 is_bad,

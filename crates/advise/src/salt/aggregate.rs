@@ -9,8 +9,10 @@ use unskew_functions::{Kind, Registry};
 use unskew_plan::Type;
 use unskew_sql::written;
 
+use super::salter::Salter;
+use super::spread;
 use super::tree::{self, item_expr};
-use super::{Salter, mask, spread};
+use super::unknown::is_unknown;
 use crate::{Result, refusal};
 
 /// `t.k` and `k` are one column, since a `k` that could be another would not have been planned.
@@ -78,7 +80,8 @@ impl Salter<'_> {
         {
             return refuse("the query has a subquery, a lambda or a named window after its GROUP BY".to_owned());
         }
-        let (mut inner, mut merged) = (Vec::new(), Vec::new());
+        let mut inner = Vec::new();
+        let mut merged = Vec::new();
         for call in calls.iter().unique_by(|call| call.to_string()) {
             if self.has_unknown_sum(call, &rows.from).await {
                 return refuse(format!("the type of {call} is not known here; CAST its argument"));
@@ -222,7 +225,7 @@ impl Salter<'_> {
     /// How sums are merged depends on their type.
     async fn has_unknown_sum(&mut self, call: &Function, from: &str) -> bool {
         ["sum", "avg", "mean"].contains(&tree::function_name(call).as_str())
-            && mask::is_unknown(&self.result_type(call, from).await)
+            && is_unknown(&self.result_type(call, from).await)
     }
 
     /// A cast settles the type, whatever is inside it.
@@ -255,8 +258,8 @@ impl Salter<'_> {
             }
             // Of decimals the quotient would be rounded twice.
             "avg" | "mean" if result == Type::Double && !is_distinct => {
-                let (sum, count) =
-                    (part(format!("sum(CAST({values} AS DOUBLE)){filter}")), part(format!("count({values}){filter}")));
+                let sum = part(format!("sum(CAST({values} AS DOUBLE)){filter}"));
+                let count = part(format!("count({values}){filter}"));
                 format!("(sum({sum}) / nullif(sum({count}), 0))")
             }
             _ => return Ok(None),

@@ -5,9 +5,11 @@ use sqlparser::ast::{DuplicateTreatment, Expr, FunctionArguments, Select};
 use unskew_core::units::count;
 use unskew_diagnose::text::brief;
 
+use super::notes::Note;
 use super::others::FEW_ROWS;
 use super::probe::Rows;
-use super::{Note, Salter, tree};
+use super::salter::Salter;
+use super::tree;
 use crate::Result;
 
 const KEEP_ALL: [&str; 4] = ["collect_list", "array_agg", "listagg", "string_agg"];

@@ -17,7 +17,9 @@ pub fn partitionings(select: &Select) -> Vec<(&'static str, Vec<Expr>)> {
 /// The name and the text of the arguments of each `NAME(...)`. Commas between them are optional.
 fn calls(text: &str) -> Vec<(&str, &str)> {
     let mut found = Vec::new();
-    let (mut name, mut start, mut depth) = ("", 0, 0);
+    let mut name = "";
+    let mut start = 0;
+    let mut depth = 0;
     for lexeme in lexemes(text).into_iter().flatten() {
         match (&lexeme.token, depth) {
             (Token::Word(_), 0) => name = &text[lexeme.place.clone()],

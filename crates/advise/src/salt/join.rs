@@ -8,10 +8,11 @@ use sqlparser::ast::{BinaryOperator, Expr, JoinConstraint, Query, Select, TableW
 use unskew_core::units::{bytes, count};
 use unskew_sql::written;
 
+use super::notes::Note;
 use super::probe::Rows;
+use super::salter::Salter;
 use super::spread::{self, Hot};
 use super::tree::{self, Kind};
-use super::{Note, Salter};
 use crate::census::{self, Census, Key};
 use crate::{Result, refusal};
 
@@ -119,7 +120,8 @@ impl Salter<'_> {
     }
 
     async fn take_apart(&mut self, select: &Select, index: usize) -> Result<Parts> {
-        let (tables, mut join) = (&select.from[0], select.from[0].joins[index].clone());
+        let tables = &select.from[0];
+        let mut join = select.from[0].joins[index].clone();
         let left = TableWithJoins { relation: tables.relation.clone(), joins: tables.joins[..index].to_vec() };
         let rows = |from, relations| Rows { from, relations, filters: Vec::new() };
         let sides = [
@@ -198,7 +200,8 @@ impl Salter<'_> {
             .chain(census.exploding.keys.iter().filter(explodes))
             .unique_by(|key| key.value.0.clone());
         let chosen = candidates.filter_map(|key| {
-            let (own, other) = (key.rows[side], Some(key.rows[1 - side]).filter(|_| can_match(key)));
+            let own = key.rows[side];
+            let other = Some(key.rows[1 - side]).filter(|_| can_match(key));
             // Spark drops the NULL keys that cannot reach the result before it shuffles.
             let is_ours =
                 other.map_or(parts.kind.keeps_unmatched[side], |other| own > other || (own == other && side == 0));
@@ -250,7 +253,8 @@ impl Salter<'_> {
         salt: &str,
         matching: &[&Hot],
     ) -> Result<()> {
-        let (other, join) = (1 - side, &mut tables.joins[parts.index]);
+        let other = 1 - side;
+        let join = &mut tables.joins[parts.index];
         if matching.is_empty() {
             // This is zero, but Spark shuffles by an equality only if it reads columns of both sides.
             return tree::add_condition(join, &format!("{salt} = pmod(xxhash64({}), 1)", parts.keys[other][0]));

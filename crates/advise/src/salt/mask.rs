@@ -11,18 +11,14 @@ use unskew_diagnose::text::brief;
 use unskew_plan::Type;
 use unskew_sql::written;
 
-use super::unknown::{Scope, Verdict};
-use super::{Note, Salter, tree};
+use super::notes::Note;
+use super::salter::Salter;
+use super::tree;
+use super::unknown::{Scope, UNKNOWN, Verdict, is_unknown};
 use crate::Result;
 
-/// An unknown value has a type of its own, which the planner carries through aliases, `*` and views.
-const UNKNOWN: &str = "named_struct('_unknown', 0)";
 /// Begins the name of an unknown column that has no alias. Spark's name for it may be another.
 pub const UNNAMED: &str = "_unknown ";
-
-pub fn is_unknown(data_type: &Type) -> bool {
-    matches!(data_type, Type::Struct(fields) if fields.iter().any(|field| field.name == "_unknown"))
-}
 
 fn masked_item(item: &SelectItem) -> Result<SelectItem> {
     let alias = match item {

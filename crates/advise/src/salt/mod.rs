@@ -7,11 +7,13 @@ mod gather;
 mod hints;
 mod join;
 mod mask;
+mod notes;
 mod others;
 mod plain;
 mod probe;
 pub mod pyspark;
 mod range;
+mod salter;
 mod spread;
 mod stand_ins;
 mod statement;
@@ -22,17 +24,19 @@ mod window;
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use serde::Serialize;
 use sqlparser::ast::{Query, SetExpr, TableFactor, With};
-use unskew_diagnose::text::{brief, printable};
-use unskew_plan::{Error, Type};
+use unskew_diagnose::text::brief;
+use unskew_plan::Error;
 use unskew_session::Session;
 use unskew_sql::written;
 
+use self::salter::Salter;
 use self::stand_ins::StandIns;
 use self::statement::{Defined, Statement, Wrapped};
 use self::window::Limit;
 use crate::{REFUSAL, Result, refusal};
+
+pub use self::notes::{Note, Salted};
 
 /// The values of these depend on which task has a row, and when.
 const VOLATILE: [&str; 8] = [
@@ -45,63 +49,6 @@ const VOLATILE: [&str; 8] = [
     "spark_partition_id",
     "input_file_name",
 ];
-
-/// Serialised, this is the JSON of `unskew salt`.
-#[derive(Serialize)]
-pub struct Salted {
-    version: u32,
-    pub sql: String,
-    pub notes: Vec<Note>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub struct Note {
-    pub subject: String,
-    pub applied: bool,
-    pub message: String,
-}
-
-impl Note {
-    fn unsalted(subject: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { subject: subject.into(), applied: false, message: message.into() }
-    }
-
-    /// One line, for a comment.
-    fn line(&self) -> String {
-        let verdict = if self.applied { "Salted" } else { "Not salted:" };
-        printable(&format!("{verdict} {}: {}.", self.subject, self.message))
-    }
-}
-
-impl Salted {
-    /// The SQL, under its notes as comments.
-    pub fn text(&self) -> String {
-        // Spark replaces `${...}` even in a comment.
-        let comment = |note: &Note| format!("-- {}\n", note.line().replace("${", "$ {"));
-        let none = if self.notes.is_empty() { "-- No hot key was found, so nothing was changed.\n" } else { "" };
-        format!("{none}{}{}\n", self.notes.iter().map(comment).join(""), self.sql)
-    }
-}
-
-struct Salter<'a> {
-    session: &'a mut Session,
-    /// The common table expressions in scope, masked but not salted.
-    ctes: Vec<String>,
-    /// Whether some of them may read themselves.
-    is_recursive: bool,
-    stand_ins: StandIns,
-    /// The words of the statement. A salt prefers the columns among them, which Spark reads anyway.
-    words: Vec<String>,
-    notes: Vec<Note>,
-    names_made: usize,
-    /// Whether the script has had something that our engine cannot run.
-    needs_masks: bool,
-    /// The type that each probe of the statement gave, by its SQL.
-    trials: HashMap<String, Option<Type>>,
-    /// What makes a measurement less than sure. These become notes once there has been one.
-    doubts: Vec<Note>,
-    has_measured: bool,
-}
 
 /// Measures the keys of each statement of a script in `session`, and rewrites those that have hot ones.
 pub async fn salt(session: &mut Session, script: &str) -> Result<Salted> {

@@ -6,8 +6,10 @@ use sqlparser::ast::*;
 use unskew_core::units::count;
 use unskew_diagnose::text::brief;
 
+use super::notes::Note;
 use super::probe::Rows;
-use super::{Note, Salter, hints, spread, tree};
+use super::salter::Salter;
+use super::{hints, spread, tree};
 use crate::Result;
 
 /// One task sorts this many rows in a moment.

@@ -4,7 +4,8 @@ use itertools::Itertools;
 use sqlparser::ast::*;
 use unskew_sql::written;
 
-use super::{Salter, tree};
+use super::salter::Salter;
+use super::tree;
 use crate::{Result, refusal};
 
 impl Salter<'_> {
@@ -42,7 +43,8 @@ impl Salter<'_> {
     }
 
     async fn expand_stars(&mut self, select: &mut Select) -> Result<()> {
-        let (from, relations) = (tree::from_clause(select), tree::relations(&select.from[0]).cloned().collect_vec());
+        let from = tree::from_clause(select);
+        let relations = tree::relations(&select.from[0]).cloned().collect_vec();
         for item in std::mem::take(&mut select.projection) {
             let owner = match &item {
                 SelectItem::Wildcard(_) => String::new(),

@@ -9,7 +9,10 @@ use unskew_diagnose::text::brief;
 use unskew_plan::Type;
 use unskew_sql::written;
 
-use super::{Note, Salter, mask, tree};
+use super::notes::Note;
+use super::salter::Salter;
+use super::tree;
+use super::unknown::is_unknown;
 use crate::census::{Census, Side};
 use crate::{Result, probe, refusal};
 
@@ -66,7 +69,7 @@ impl Salter<'_> {
     }
 
     pub(super) async fn is_unknown_over(&mut self, expr: impl std::fmt::Display, from: &str) -> bool {
-        self.needs_masks && self.type_over(expr, from).await.is_some_and(|data_type| mask::is_unknown(&data_type))
+        self.needs_masks && self.type_over(expr, from).await.is_some_and(|data_type| is_unknown(&data_type))
     }
 
     /// The columns that can be seen: as SQL, by their own name, and with their type.
@@ -105,7 +108,7 @@ impl Salter<'_> {
         let names = (0..keys.len()).map(|index| format!("__part{index}")).collect_vec();
         let items = keys.iter().zip(&names).map(|(key, name)| format!("{key} AS {name}")).join(", ");
         let sql = self.masked(&format!("SELECT {items} FROM {}", rows.filtered(None))).await?;
-        if self.planned(&sql).await?.iter().any(|(_, data_type)| mask::is_unknown(data_type)) {
+        if self.planned(&sql).await?.iter().any(|(_, data_type)| is_unknown(data_type)) {
             return refusal("its key was not measured, since it depends on something that unskew cannot run");
         }
         Ok(Side { from: format!("({sql}) __keys"), keys: names })
@@ -116,7 +119,7 @@ impl Salter<'_> {
         let list = aggregates.iter().map(|aggregate| format!("CAST({aggregate} AS DOUBLE)")).join(", ");
         let sql = self.masked(&format!("SELECT {list} FROM {from}")).await?;
         let query = self.probe(&sql).await?;
-        if query.fields().iter().any(|field| mask::is_unknown(&field.data_type)) {
+        if query.fields().iter().any(|field| is_unknown(&field.data_type)) {
             return refusal("its rows were not measured, since they depend on something that unskew cannot run");
         }
         self.has_measured = true;

@@ -9,7 +9,8 @@ use unskew_core::units::count;
 use unskew_plan::Type;
 
 use super::join::Parts;
-use super::{Salter, tree};
+use super::salter::Salter;
+use super::tree;
 use crate::{Result, refusal};
 
 const MOST_BUCKETS: f64 = 1e6;
@@ -53,7 +54,8 @@ impl Salter<'_> {
             return Ok(None);
         }
         let (side, bounded) = self.bounded_point(parts).await?;
-        let (points, ranges) = (&parts.sides[side], &parts.sides[1 - side]);
+        let points = &parts.sides[side];
+        let ranges = &parts.sides[1 - side];
         if parts.kind.keeps_unmatched[1 - side] || (parts.kind.only_filters && side == 1) {
             return refusal("the ranges would be copied, and each copy would be kept or dropped on its own");
         }
@@ -79,7 +81,8 @@ impl Salter<'_> {
             );
         }
         let bucket = |number: &str| format!("floor(least(greatest(({number} - {least:e}) / {width:e}, 0D), {last}D))");
-        let (first_bucket, last_bucket) = (bucket(low), format!("greatest({}, {})", bucket(low), bucket(high)));
+        let first_bucket = bucket(low);
+        let last_bucket = format!("greatest({}, {})", bucket(low), bucket(high));
         let [copies] = self.figures([&format!("sum({last_bucket} - {first_bucket})")], &ranges.filtered(None)).await?;
         let column = self.fresh("bucket");
         tree::add_condition(&mut tables.joins[parts.index], &format!("{} = {column}", bucket(point)))?;

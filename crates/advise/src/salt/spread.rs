@@ -9,7 +9,9 @@ use unskew_core::units::count;
 use unskew_plan::Type;
 
 use super::probe::Rows;
-use super::{Salter, mask, tree};
+use super::salter::Salter;
+use super::tree;
+use super::unknown::is_unknown;
 use crate::value::{Part, Value};
 use crate::{Result, refusal};
 
@@ -70,7 +72,7 @@ pub fn salt_of(hot: &[Hot], hashed: &str) -> String {
 
 /// Spark cannot hash a map, which an unknown column may be.
 fn is_hashable(data_type: &Type) -> bool {
-    !data_type.contains(&|part| matches!(part, Type::Map { .. })) && !mask::is_unknown(data_type)
+    !data_type.contains(&|part| matches!(part, Type::Map { .. })) && !is_unknown(data_type)
 }
 
 impl Salter<'_> {

@@ -5,7 +5,11 @@ use sqlparser::ast::{Expr, Ident, Select, SelectItem};
 use unskew_functions::conditions::UNRESOLVED_ROUTINE;
 use unskew_plan::Type;
 
-use super::{Salter, mask, tree};
+use super::salter::Salter;
+use super::tree;
+
+/// An unknown value has a type of its own, which the planner carries through aliases, `*` and views.
+pub const UNKNOWN: &str = "named_struct('_unknown', 0)";
 
 /// What the names in an expression can mean.
 pub struct Scope {
@@ -58,7 +62,7 @@ impl Salter<'_> {
         let mut columns = Vec::new();
         for path in tree::paths(&expr) {
             match self.root_type(&path, &scope.from).await {
-                Some(data_type) if mask::is_unknown(&data_type) => return Verdict::Unknown,
+                Some(data_type) if is_unknown(&data_type) => return Verdict::Unknown,
                 Some(_) => columns.push(path),
                 None if tree::has_inner_scope(&expr) => {}
                 None => {
@@ -80,7 +84,7 @@ impl Salter<'_> {
         ];
         for probe in places {
             if let Some(data_type) = self.trial(&probe).await {
-                return if mask::is_unknown(&data_type) { Verdict::Unknown } else { Verdict::Known };
+                return if is_unknown(&data_type) { Verdict::Unknown } else { Verdict::Known };
             }
         }
         Verdict::Unknown
@@ -106,7 +110,7 @@ impl Salter<'_> {
         let parts = tree::path(path)?;
         for length in 1..=parts.len() {
             let found = self.trial(&format!("SELECT {} FROM {from}", parts[..length].iter().join("."))).await;
-            if length == parts.len() || found.as_ref().is_some_and(mask::is_unknown) {
+            if length == parts.len() || found.as_ref().is_some_and(is_unknown) {
                 return found;
             }
         }
@@ -123,4 +127,8 @@ impl Salter<'_> {
         self.trials.insert(key, found.clone());
         found
     }
+}
+
+pub fn is_unknown(data_type: &Type) -> bool {
+    matches!(data_type, Type::Struct(fields) if fields.iter().any(|field| field.name == "_unknown"))
 }

@@ -10,7 +10,8 @@ use sqlparser::ast::*;
 use unskew_core::units::count;
 use unskew_sql::written;
 
-use super::{Salter, spread, tree};
+use super::salter::Salter;
+use super::{spread, tree};
 use crate::{Result, refusal};
 
 /// The reader of a subquery keeps no row whose `column` is above `most`.
@@ -85,7 +86,8 @@ pub fn limits_on_cte(query: &Query, cte: &Cte) -> Vec<Limit> {
 
 impl Salter<'_> {
     pub(super) async fn window(&mut self, query: &mut Query, limits: &[Limit]) -> Result<Option<String>> {
-        let (text, is_cut) = (query.to_string(), query.order_by.is_some() || query.limit_clause.is_some());
+        let text = query.to_string();
+        let is_cut = query.order_by.is_some() || query.limit_clause.is_some();
         let select = tree::select(query)?;
         let calls = tree::window_calls(&select.projection);
         let is_grouped = tree::is_grouped(select);
@@ -140,7 +142,8 @@ impl Salter<'_> {
         for key in &mut hot {
             key.limit_salts_to_rank(most);
         }
-        let (salt, function) = (self.spread(&rows, &hot).await?, &call.name);
+        let salt = self.spread(&rows, &hot).await?;
+        let function = &call.name;
         let first_rank = format!(
             "{function}() OVER (PARTITION BY {}, {salt} ORDER BY {}) AS {rank}",
             keys.join(", "),

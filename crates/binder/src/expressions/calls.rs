@@ -4,9 +4,9 @@ use itertools::Itertools;
 use unskew_functions::{Argument, Builder, Expr, Function, Kind, Lambdas, Modifiers, Op};
 use unskew_plan::{self as plan, Call, ExprKind, Literal, Result, Type, fail};
 
-use super::Names;
 use crate::binder::Binder;
 use crate::conditions::*;
+use crate::names::Names;
 
 impl Binder<'_> {
     pub fn call(&self, call: &Call, builder: &Builder, names: &Names) -> Result<Expr> {

@@ -3,9 +3,9 @@
 use unskew_functions::Expr;
 use unskew_plan::{self as plan, Result, Type, fail};
 
-use super::Names;
 use crate::binder::Binder;
 use crate::conditions::*;
+use crate::names::Names;
 use crate::subqueries::limits;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,10 +7,10 @@ use unskew_plan::{
 };
 use unskew_values::literal_name;
 
-use super::Names;
 use super::calls::is_row;
 use super::windows::default_frame;
 use crate::binder::Binder;
+use crate::names::Names;
 
 const VARIABLE: &str = "namedlambdavariable()";
 

@@ -3,8 +3,8 @@
 use unskew_functions::{Argument, Expr, Function};
 use unskew_plan::{Result, Type};
 
-use super::Names;
 use crate::binder::Binder;
+use crate::names::Names;
 use crate::scope::Rows;
 use crate::tree::Definition;
 

@@ -18,12 +18,11 @@ use unskew_functions::{Expr, SortKey};
 use unskew_plan::{self as plan, ExprKind, Result, UNSUPPORTED_FEATURE, fail};
 
 pub use self::clauses::Clause;
-pub use self::names::{Names, Outer, SelectList};
-pub use self::origins::Origin;
 pub use self::python::check_keywords;
 pub use self::stars::Expanded;
 use crate::binder::Binder;
 use crate::conditions::{INVALID_USAGE_OF_STAR_OR_REGEX, MULTI_ALIAS_WITHOUT_GENERATOR};
+use crate::names::Names;
 
 impl Binder<'_> {
     #[recursive::recursive]

@@ -3,50 +3,15 @@
 //! A lambda's parameter comes first. Then come the input's columns and the aliases of the `SELECT` list, in an order that
 //! depends on the clause. After them come `current_date` and its like, the enclosing query's columns, and variables.
 
-use std::cell::RefCell;
-
 use itertools::Itertools;
-use unskew_functions::{Column, Expr, Op};
+use unskew_functions::Expr;
 use unskew_plan::{self as plan, FileFact, PlanId, Result, fail};
 
 use super::extraction::extract;
 use crate::binder::Binder;
 use crate::conditions::{AMBIGUOUS_LATERAL_COLUMN_ALIAS, AMBIGUOUS_REFERENCE};
+use crate::names::{Names, SelectList};
 use crate::scope::{Attribute, Matches, Scope, Sight};
-use crate::tree::Definition;
-
-#[derive(Clone, Copy)]
-pub struct Names<'a> {
-    pub input: &'a Scope,
-    /// The most hidden kind of the input's columns that can be named.
-    pub reach: Sight,
-    pub select_list: SelectList<'a>,
-    /// The parameters of the enclosing lambdas, the innermost last.
-    pub variables: &'a [(String, Expr)],
-}
-
-/// The columns of the `SELECT` list that a clause can name.
-#[derive(Clone, Copy)]
-pub enum SelectList<'a> {
-    None,
-    /// In the list itself and in `GROUP BY`, an alias counts where the input has no such column.
-    AfterInput(&'a Scope),
-    /// In `ORDER BY`, an alias hides the input's column.
-    BeforeInput(&'a Scope),
-    /// In `HAVING` it does too, unless that column is a key or within one.
-    AfterKeys {
-        list: &'a Scope,
-        keys: &'a [Expr],
-        written_keys: &'a [&'a plan::Expr],
-    },
-}
-
-/// The enclosing query, as a subquery sees it.
-pub struct Outer<'a> {
-    pub names: Names<'a>,
-    /// What the subquery has read of the enclosing row.
-    pub parameters: RefCell<Vec<Definition>>,
-}
 
 pub struct Resolved {
     pub value: Expr,
@@ -54,56 +19,6 @@ pub struct Resolved {
     pub attribute: Option<Attribute>,
     /// How many of the name's parts are a qualifier.
     pub qualifier_parts: usize,
-}
-
-impl<'a> Names<'a> {
-    pub fn of(input: &'a Scope) -> Self {
-        Self { input, reach: Sight::Qualified, select_list: SelectList::None, variables: &[] }
-    }
-
-    /// A filter or a sort can also name the columns that earlier steps left out.
-    pub fn with_dropped(self) -> Self {
-        Self { reach: Sight::ANY, ..self }
-    }
-
-    pub fn with(self, select_list: SelectList<'a>) -> Self {
-        Self { select_list, ..self }
-    }
-
-    pub(super) fn is_earlier_alias(&self, value: &Expr) -> bool {
-        matches!(self.select_list, SelectList::AfterInput(list) if list.shown().any(|alias| alias.value == *value))
-    }
-
-    /// An aggregate function reads the input's rows, whatever the list calls its columns.
-    pub(super) fn for_aggregate(self) -> Self {
-        match self.select_list {
-            SelectList::BeforeInput(list) | SelectList::AfterKeys { list, .. } => {
-                self.with(SelectList::AfterInput(list))
-            }
-            _ => self,
-        }
-    }
-
-    pub(super) fn for_expr(self, expr: &plan::Expr) -> Self {
-        match self.select_list {
-            SelectList::AfterKeys { written_keys, .. } if written_keys.contains(&expr) => self.for_aggregate(),
-            _ => self,
-        }
-    }
-}
-
-impl Outer<'_> {
-    /// A value of the enclosing row, as the subquery reads it.
-    pub fn parameter(&self, value: Expr) -> Expr {
-        let mut parameters = self.parameters.borrow_mut();
-        let known = parameters.iter().find(|parameter| parameter.value == value).map(|known| known.column.clone());
-        let column: Column = known.unwrap_or_else(|| {
-            let parameter = Definition::of(value.clone());
-            parameters.push(parameter.clone());
-            parameter.column
-        });
-        Expr::new(Op::Outer(column), value.data_type().clone(), value.nullable())
-    }
 }
 
 impl Binder<'_> {
@@ -187,7 +102,8 @@ impl Binder<'_> {
             SelectList::None => in_input()?,
             SelectList::AfterInput(list) => match (in_input()?, find(list, Sight::Shown)?) {
                 (None, Some(Matches { attributes, .. })) if attributes.len() > 1 => {
-                    let (name, count) = (&attributes[0].name, attributes.len());
+                    let name = &attributes[0].name;
+                    let count = attributes.len();
                     return fail!(AMBIGUOUS_LATERAL_COLUMN_ALIAS, "{count} aliases are named `{name}`");
                 }
                 (column, alias) => column.or(alias),

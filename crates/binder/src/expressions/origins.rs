@@ -3,16 +3,9 @@
 use itertools::Itertools;
 use unskew_plan::{Error, PlanId, Relation, Result, fail};
 
-use crate::binder::Binder;
+use crate::binder::{Binder, Origin};
 use crate::conditions::{AMBIGUOUS_COLUMN_REFERENCE, CANNOT_RESOLVE_DATAFRAME_COLUMN};
 use crate::scope::{Attribute, Matches, Scope, Sight};
-
-/// One place at which a DataFrame occurs in the plan.
-pub struct Origin {
-    depth: usize,
-    is_join_input: bool,
-    scope: Scope,
-}
 
 impl Binder<'_> {
     pub fn note_origin(&self, relation: &Relation, scope: &Scope) {

@@ -8,8 +8,8 @@ use unskew_functions::{Aggregate, Aggregator, Expr, Op};
 use unskew_plan::python::{Callee, Function, Shape};
 use unskew_plan::{self as plan, Call, ExprKind, Result, UNSUPPORTED_FEATURE, fail};
 
-use super::Names;
 use crate::binder::Binder;
+use crate::names::Names;
 
 impl Binder<'_> {
     /// As in Spark, a built-in function hides a registered one of its name.

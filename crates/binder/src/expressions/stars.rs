@@ -6,10 +6,10 @@ use itertools::Itertools;
 use unskew_functions::{Argument, Expr, Modifiers};
 use unskew_plan::{Result, Star, Type, fail};
 
-use super::Names;
 use super::extraction::position_of;
 use crate::binder::Binder;
 use crate::conditions::*;
+use crate::names::Names;
 use crate::scope::{Attribute, Scope, Sight};
 
 /// One of a star's columns.

@@ -8,9 +8,9 @@ use unskew_functions::coercion::wider;
 use unskew_functions::{Builder, Expr};
 use unskew_plan::{self as plan, Relation, Result, Type, fail};
 
-use super::{Names, Outer};
 use crate::binder::Binder;
 use crate::conditions::*;
+use crate::names::{Names, Outer};
 use crate::scope::Rows;
 use crate::subqueries::Subquery;
 use crate::tree::{Definition, Output};
@@ -67,7 +67,8 @@ impl Binder<'_> {
             values = (0..fields.len()).map(|position| builder.member(row.clone(), position)).try_collect()?;
         }
         if values.len() != rows.values.len() {
-            let (left, right) = (values.len(), rows.values.len());
+            let left = values.len();
+            let right = rows.values.len();
             return fail!(
                 IN_SUBQUERY_LENGTH_MISMATCH,
                 "IN has {left} value(s) on its left, and {right} column(s) on its right"

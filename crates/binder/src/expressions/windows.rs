@@ -11,9 +11,9 @@ use unskew_functions::{Expr, SortKey, Window};
 use unskew_plan::{self as plan, Bound, Frame, FrameUnits, Result, Type, Unit, WindowDefinition, fail};
 use unskew_values::cast;
 
-use super::Names;
 use crate::binder::Binder;
 use crate::conditions::*;
+use crate::names::Names;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 

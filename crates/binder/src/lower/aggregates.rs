@@ -10,10 +10,10 @@ use datafusion_expr::type_coercion::functions::fields_with_udf;
 use datafusion_expr::{self as df, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
 use itertools::Itertools;
 use unskew_functions::{Aggregate, Aggregator, Expr, Op};
+use unskew_plan::python::Callee;
 use unskew_plan::{Error, Result};
 
-use super::python::python_aggregate;
-use super::{Lowered, Lowering, Needed, projection, with_reads};
+use super::lowering::{Lowered, Lowering, Needed, projection, with_reads};
 use crate::tree::{Definition, Plan};
 
 /// The operands of some calls, each as a column or a literal.
@@ -179,4 +179,9 @@ impl Lowering<'_> {
         };
         arguments.into_iter().zip(wanted).map(converted).collect()
     }
+}
+
+pub(super) fn python_aggregate(definition: &Definition) -> Option<(&Arc<Callee>, &Aggregate)> {
+    let Op::Aggregate(call) = definition.value.op() else { return None };
+    if let Aggregator::Python(callee) = &call.function { Some((callee, call)) } else { None }
 }

@@ -5,7 +5,7 @@
 use unskew_functions::Expr;
 use unskew_plan::{Parts, Result, Type, fail};
 
-use super::{Lowered, Lowering, Needed};
+use super::lowering::{Lowered, Lowering, Needed};
 use crate::conditions::MULTI_SOURCES_UNSUPPORTED_FOR_EXPRESSION;
 use crate::tree::{Definition, Plan, Together};
 

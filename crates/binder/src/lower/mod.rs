@@ -6,12 +6,14 @@
 mod aggregates;
 mod call_python;
 mod carried;
+mod demands;
 mod generate;
+mod lowering;
 mod number_rows;
 mod python;
 mod steps;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use unskew_plan::{FileFact, Parts};
 
@@ -24,30 +26,13 @@ use unskew_functions::{Column, Expr, Op, SortKey};
 use unskew_plan::{Error, Result};
 
 pub use self::call_python::CallPython;
+pub use self::demands::{Demand, Results, Sharing, Table};
 pub use self::generate::Generate;
 use self::generate::has_few_elements;
+pub use self::lowering::Lowering;
+use self::lowering::{Lowered, Needed, live, projection, union, with_reads, without};
 pub use self::number_rows::NumberRows;
-pub use self::steps::{Demand, Results, Sharing, Table};
-use crate::optimizer::bounding_merges;
-use crate::tree::{Definition, Node, Output, Plan, StepId};
-
-type Needed = BTreeSet<Column>;
-
-pub struct Lowering<'a> {
-    sharing: &'a Sharing,
-    results: &'a Results,
-    /// The steps that the plans so far wait for.
-    pub demands: BTreeMap<StepId, Demand>,
-    /// Those of them that were met since this was last cleared.
-    pub steps_read: Vec<StepId>,
-    names: HashMap<Column, String>,
-}
-
-/// A plan of DataFusion's, and which of our columns it has. It may have more than were needed.
-struct Lowered {
-    plan: LogicalPlan,
-    columns: Vec<Column>,
-}
+use crate::tree::{Definition, Node, Output, Plan};
 
 impl<'a> Lowering<'a> {
     pub fn new(sharing: &'a Sharing, results: &'a Results) -> Self {
@@ -311,33 +296,4 @@ impl<'a> Lowering<'a> {
         };
         self.names.entry(column.clone()).or_insert_with(|| format!("{}#{number}", plain())).clone()
     }
-}
-
-fn projection(input: LogicalPlan, values: Vec<df::Expr>) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Projection(df::Projection::try_new(values, Arc::new(bounding_merges(input)))?))
-}
-
-fn union(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
-    if inputs.len() == 1 {
-        return Ok(inputs.remove(0));
-    }
-    Ok(LogicalPlan::Union(df::Union::try_new_with_loose_types(inputs.into_iter().map(Arc::new).collect())?))
-}
-
-fn live<'a>(definitions: &'a [Definition], needed: &Needed) -> Vec<&'a Definition> {
-    definitions.iter().filter(|definition| needed.contains(&definition.column)).collect()
-}
-
-fn without(needed: &Needed, definitions: &[Definition]) -> Needed {
-    let mut rest = needed.clone();
-    for definition in definitions {
-        rest.remove(&definition.column);
-    }
-    rest
-}
-
-fn with_reads<'a>(needed: &Needed, exprs: impl IntoIterator<Item = &'a Expr>) -> Needed {
-    let mut all = needed.clone();
-    all.extend(exprs.into_iter().flat_map(Expr::columns).cloned());
-    all
 }

@@ -10,16 +10,17 @@ use datafusion_common::JoinType;
 use datafusion_expr::{Extension, LogicalPlan, WindowFrameUnits};
 use datafusion_functions_aggregate::min_max::{max_udaf, min_udaf};
 use itertools::Itertools;
-use unskew_functions::{Aggregate, Aggregator, Column, Expr, Op, SortKey, Window};
+use unskew_functions::{Aggregate, Column, Expr, Op, SortKey, Window};
 use unskew_plan::python::{Callee, Division, Invocation, Mode, Ordered, Shape, Work};
 use unskew_plan::{Error, Field, Parts, Result, Type, fail};
 use unskew_values::to_arrow;
 
-use super::aggregates::Operands;
-use super::{CallPython, Lowered, Lowering, Needed, with_reads};
+use super::CallPython;
+use super::aggregates::{Operands, python_aggregate};
+use super::lowering::{Lowered, Lowering, Needed, with_reads};
 use crate::conditions::PYTHON_UDF_IN_ON_CLAUSE;
 use crate::idioms::row_number;
-use crate::relations::check_python_aggregates;
+use crate::python_aggregates::check_python_aggregates;
 use crate::tree::{Definition, Node, Plan, PythonGroups, PythonStep, Together};
 
 /// A node that is being put together.
@@ -215,11 +216,6 @@ impl Lowering<'_> {
         let node = Arc::new(CallPython::new(rows.plan, work, sent, division, fields)?);
         Ok(Lowered { plan: LogicalPlan::Extension(Extension { node }), columns })
     }
-}
-
-pub(super) fn python_aggregate(definition: &Definition) -> Option<(&Arc<Callee>, &Aggregate)> {
-    let Op::Aggregate(call) = definition.value.op() else { return None };
-    if let Aggregator::Python(callee) = &call.function { Some((callee, call)) } else { None }
 }
 
 /// An inner join's condition without its Python tests of one side, and those, which are to follow the join.

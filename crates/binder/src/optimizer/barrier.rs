@@ -10,7 +10,7 @@ use datafusion_common::tree_node::Transformed;
 use datafusion_common::{DFSchemaRef, Result, internal_datafusion_err};
 use datafusion_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 
-use super::fences::Rewritten;
+pub type Rewritten<T = LogicalPlan> = Result<Transformed<T>>;
 
 const MAX_MERGED_PROJECTIONS: usize = 24;
 

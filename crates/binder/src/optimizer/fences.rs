@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use datafusion_common::tree_node::{Transformed, TreeNode};
-use datafusion_common::{DFSchema, FunctionalDependencies, NullEquality, Result};
+use datafusion_common::{DFSchema, FunctionalDependencies, NullEquality};
 use datafusion_expr::expr_rewriter::NamePreserver;
 use datafusion_expr::utils::conjunction;
 use datafusion_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
 use datafusion_optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-pub type Rewritten<T = LogicalPlan> = Result<Transformed<T>>;
+use super::barrier::Rewritten;
 
 pub const DEFER_NULL_SAFE_KEYS: Fence = Fence { name: "defer_null_safe_keys", rewrite: defer_null_safe_keys };
 pub const FORGET_DEPENDENCIES: Fence = Fence { name: "forget_dependencies", rewrite: forget_dependencies };

@@ -10,7 +10,8 @@ use datafusion_optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion_optimizer::push_down_filter::PushDownFilter;
 use datafusion_optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::fences::{Rewritten, rewrite_expressions};
+use super::barrier::Rewritten;
+use super::fences::rewrite_expressions;
 
 /// A test stays above a projection that would make it larger than this.
 const MAX_COPIED_SIZE: usize = 64;

@@ -9,7 +9,8 @@ use unskew_plan::{self as plan, ExprKind, Result, Type, fail};
 
 use crate::binder::Binder;
 use crate::conditions::{ANALYSIS, DUPLICATE_ASSIGNMENTS};
-use crate::expressions::{Clause, Names};
+use crate::expressions::Clause;
+use crate::names::Names;
 use crate::scope::{Attribute, Rows, Scope, Sight};
 use crate::tree::{Definition, Plan};
 
@@ -83,7 +84,8 @@ impl Binder<'_> {
         let rows = self.relation(&changes.table)?;
         let own = |scope: &Scope| Scope(scope.shown().take(changes.columns.len()).cloned().collect());
         let Some((written, condition)) = &changes.rules.source else {
-            let (table, old) = (own(&rows.scope), rows.scope.values());
+            let table = own(&rows.scope);
+            let old = rows.scope.values();
             return Ok(Sides {
                 plan: rows.plan,
                 table,

@@ -6,29 +6,9 @@ use unskew_plan::relation::CommonTable;
 use unskew_plan::{Result, fail};
 
 use super::steps::alias;
-use crate::binder::Binder;
+use crate::binder::{Binder, CommonTables, Meaning};
 use crate::conditions::INVALID_RECURSIVE_CTE;
 use crate::scope::Rows;
-
-/// The tables of one `WITH` that have been bound so far.
-pub struct CommonTables<'a> {
-    enclosing: Option<&'a CommonTables<'a>>,
-    tables: RefCell<Vec<(String, Meaning)>>,
-}
-
-/// What a table's name stands for.
-pub(super) enum Meaning {
-    /// Within a recursive table's second part, those of the previous round.
-    Rows(Rows),
-    /// Within a recursive table's anchor, nothing yet.
-    Unfinished,
-}
-
-impl<'a> CommonTables<'a> {
-    pub(super) fn only(name: &str, meaning: Meaning, enclosing: Option<&'a CommonTables<'a>>) -> Self {
-        Self { enclosing, tables: RefCell::new(vec![(name.to_owned(), meaning)]) }
-    }
-}
 
 impl Binder<'_> {
     /// Binds the tables, and then what may read them.

@@ -7,7 +7,8 @@ use unskew_plan::{Call, Position, Result, Type, fail};
 
 use crate::binder::Binder;
 use crate::conditions::*;
-use crate::expressions::{Clause, Names};
+use crate::expressions::Clause;
+use crate::names::Names;
 use crate::scope::{Attribute, Rows, Scope, Sight};
 use crate::subqueries::limits;
 use crate::tree::Definition;

@@ -6,11 +6,12 @@ use unskew_plan::relation::GroupingElement;
 use unskew_plan::{self as plan, Result, fail};
 
 use super::groups::Groups;
+use super::positions::{is_keyword_all, nth, position};
 use super::select_list::List;
-use super::steps::{is_keyword_all, nth, position};
 use crate::binder::Binder;
 use crate::conditions::*;
-use crate::expressions::{Clause, Names, SelectList};
+use crate::expressions::Clause;
+use crate::names::{Names, SelectList};
 use crate::scope::Scope;
 use crate::subqueries::limits;
 

@@ -14,9 +14,9 @@ use itertools::Itertools;
 use unskew_functions::{Column, Expr, Generated, Op, Registry};
 use unskew_plan::{Result, Type, fail};
 
-use super::python::check_python_aggregates;
 use crate::binder::Binder;
 use crate::conditions::*;
+use crate::python_aggregates::check_python_aggregates;
 use crate::subqueries::limits;
 use crate::tree::{Definition, Node, Plan};
 

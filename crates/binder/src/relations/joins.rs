@@ -4,12 +4,13 @@ use datafusion_common::JoinType;
 use datafusion_expr::Operator;
 use itertools::Itertools;
 use unskew_functions::{Column, Expr};
-use unskew_plan::relation::{Join, JoinCriteria, JoinKind};
-use unskew_plan::{Result, fail};
+use unskew_plan::relation::{Join, JoinCriteria, JoinKind, Step};
+use unskew_plan::{ExprKind, RelationKind, Result, fail};
 
 use crate::binder::Binder;
 use crate::conditions::*;
-use crate::expressions::{Clause, Names};
+use crate::expressions::Clause;
+use crate::names::Names;
 use crate::scope::{Attribute, Rows, Scope, Sight};
 use crate::subqueries::{Enclosing, Subquery, as_existence_in_join, is_one_row, limits, needs_join};
 use crate::tree::{Definition, Plan};
@@ -53,9 +54,10 @@ impl Binder<'_> {
                 })
                 .try_collect()?,
         };
+        let kind_of_rows = if is_bare_generator_join(join) { JoinKind::Inner } else { *kind };
         let plan = match parameters.is_empty() {
-            true => self.join_plans(&left, *kind, &right, tests)?,
-            false => self.join_laterally(left.plan, parameters, *kind, &right.plan, tests)?,
+            true => self.join_plans(&left, kind_of_rows, &right, tests)?,
+            false => self.join_laterally(left.plan, parameters, kind_of_rows, &right.plan, tests)?,
         };
         self.joined_scope(plan, *kind, &left.scope, &right.scope, &keys)
     }
@@ -182,4 +184,19 @@ fn join_type(kind: JoinKind) -> JoinType {
         JoinKind::Semi => JoinType::LeftSemi,
         JoinKind::Anti => JoinType::LeftAnti,
     }
+}
+
+/// Spark runs `LEFT JOIN LATERAL explode(a)` as a `LATERAL VIEW`, which drops a row whose `a` is empty. With any
+/// condition, even `ON true`, it keeps that row.
+fn is_bare_generator_join(join: &Join) -> bool {
+    let mut right = &join.right;
+    while let RelationKind::Step(input, step) = &right.kind
+        && matches!(step, Step::Alias { .. })
+    {
+        right = input;
+    }
+    let RelationKind::Function(call) = &right.kind else { return false };
+    let reads_table = call.arguments.iter().any(|argument| matches!(argument.value.kind, ExprKind::Table(_)));
+    let is_generator = !reads_table && !call.name.eq_ignore_ascii_case("range");
+    is_generator && join.is_lateral && join.kind == JoinKind::Left && matches!(join.criteria, JoinCriteria::None)
 }

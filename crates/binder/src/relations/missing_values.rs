@@ -6,7 +6,7 @@ use unskew_functions::Expr;
 use unskew_plan::{Literal, Result, Type, UNSUPPORTED_FEATURE, fail};
 
 use crate::binder::Binder;
-use crate::expressions::Names;
+use crate::names::Names;
 use crate::scope::{Attribute, Rows};
 use crate::tree::Definition;
 

@@ -11,6 +11,7 @@ mod missing_values;
 mod parts;
 mod pipes;
 mod pivot;
+mod positions;
 mod preparation;
 mod python;
 mod python_tables;
@@ -28,8 +29,6 @@ mod window_sizes;
 use unskew_plan::relation::Step;
 use unskew_plan::{Relation, RelationKind, Result};
 
-pub use self::common_tables::CommonTables;
-pub use self::python::check_python_aggregates;
 use self::select::Select;
 use crate::binder::Binder;
 use crate::scope::{Rows, Scope};

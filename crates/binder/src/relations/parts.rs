@@ -7,7 +7,8 @@ use unskew_plan::relation::Distribution;
 use unskew_plan::{self as plan, Parts, Result, Type};
 
 use crate::binder::Binder;
-use crate::expressions::{Clause, Names};
+use crate::expressions::Clause;
+use crate::names::Names;
 use crate::tree::{Definition, Node, Plan};
 
 impl Binder<'_> {

@@ -4,12 +4,12 @@ use itertools::Itertools;
 use unskew_plan::relation::{GroupingElement, Pipe};
 use unskew_plan::{self as plan, ExprKind, Result, Star, fail};
 
+use super::positions::{nth, position};
 use super::select::Clauses;
 use super::select_list::List;
-use super::steps::{nth, position};
 use crate::binder::Binder;
 use crate::conditions::*;
-use crate::expressions::Names;
+use crate::names::Names;
 use crate::scope::{Attribute, Rows, Scope, Sight};
 use crate::tree::Definition;
 

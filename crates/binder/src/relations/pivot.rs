@@ -10,11 +10,12 @@ use unskew_plan::{self as plan, ExprKind, Result, Type, fail};
 use unskew_values::cast;
 
 use super::groups::{Groups, Ungrouped};
-use super::python::is_python_aggregate;
 use crate::binder::Binder;
 use crate::conditions::*;
-use crate::expressions::{Clause, Names};
+use crate::expressions::Clause;
 use crate::idioms::any_value;
+use crate::names::Names;
+use crate::python_aggregates::is_python_aggregate;
 use crate::scope::{Attribute, Rows, Scope};
 use crate::tree::Definition;
 

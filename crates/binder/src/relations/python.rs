@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use unskew_functions::{Aggregator, Column, Expr, Op, SortKey};
+use unskew_functions::{Column, Expr, SortKey};
 use unskew_plan::python::{Apply, Callee, Function, Mode, Shape};
 use unskew_plan::{self as plan, Field, Parts, Result, Type, UNSUPPORTED_FEATURE, fail};
 
 use super::select::Clauses;
 use crate::binder::Binder;
-use crate::conditions::*;
-use crate::expressions::{Clause, Names};
+use crate::expressions::Clause;
+use crate::names::Names;
 use crate::scope::{Attribute, Rows, Scope};
 use crate::tree::{Definition, Node, Output, Plan, PythonGroups, PythonStep};
 
@@ -137,16 +137,4 @@ pub(super) fn python_step(
     let scope = Scope(result_fields(&callee.function)?.iter().map(attribute).collect());
     let step = PythonStep { input, callee: Arc::new(callee), mode, arguments, groups, columns: scope.values() };
     Ok(Rows { plan: Node::Python(step).into(), scope })
-}
-
-pub(super) fn is_python_aggregate(value: &Expr) -> bool {
-    matches!(value.op(), Op::Aggregate(call) if matches!(call.function, Aggregator::Python(_)))
-}
-
-/// A Python function must be given whole groups, and the others are computed in parts.
-pub fn check_python_aggregates<'a>(aggregates: impl IntoIterator<Item = &'a Definition>) -> Result<()> {
-    if aggregates.into_iter().map(|aggregate| is_python_aggregate(&aggregate.value)).all_equal() {
-        return Ok(());
-    }
-    fail!(INVALID_PANDAS_UDF_PLACEMENT, "a Python aggregate cannot stand beside built-in ones; join two aggregations")
 }

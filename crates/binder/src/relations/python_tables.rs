@@ -11,7 +11,8 @@ use super::python::{python_step, result_fields};
 use crate::binder::Binder;
 use crate::conditions::*;
 use crate::context::Analyzed;
-use crate::expressions::{Clause, Names, check_keywords};
+use crate::expressions::{Clause, check_keywords};
+use crate::names::Names;
 use crate::scope::{Rows, Scope};
 use crate::tree::{Node, PythonGroups};
 

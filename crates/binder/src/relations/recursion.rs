@@ -8,10 +8,9 @@ use unskew_functions::{Column, Expr};
 use unskew_plan::relation::{CommonTable, SetOperation, SetOperator, Step};
 use unskew_plan::{Relation, RelationKind, Result, fail};
 
-use super::common_tables::{CommonTables, Meaning};
 use super::set_operations::{self, union_columns};
 use super::steps::alias;
-use crate::binder::Binder;
+use crate::binder::{Binder, CommonTables, Meaning};
 use crate::conditions::*;
 use crate::scope::{Attribute, Rows};
 use crate::tree::{Node, Plan, Recursion, StepId};
@@ -56,7 +55,9 @@ impl Binder<'_> {
         if let Some((widened, own)) =
             anchor.scope.shown().zip(&anchor_types).find(|(it, own)| !it.data_type().is_same(own))
         {
-            let (name, own, wider) = (&widened.name, own.sql(), widened.data_type().sql());
+            let name = &widened.name;
+            let own = own.sql();
+            let wider = widened.data_type().sql();
             return fail!(
                 CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE,
                 "`{name}` starts as {own}, and the recursion makes it {wider}; cast it at the start"

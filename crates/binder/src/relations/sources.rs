@@ -21,7 +21,7 @@ use crate::binder::Binder;
 use crate::bound::Bound;
 use crate::conditions::INPUT;
 use crate::conditions::*;
-use crate::expressions::Names;
+use crate::names::Names;
 use crate::scope::{Rows, Scope};
 use crate::tree::Node;
 

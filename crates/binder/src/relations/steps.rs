@@ -4,12 +4,14 @@ use datafusion_expr::Operator;
 use itertools::Itertools;
 use unskew_functions::{Expr, Generated, Op, SortKey};
 use unskew_plan::relation::{Sample, Step};
-use unskew_plan::{self as plan, Error, ExprKind, Literal, Relation, RelationKind, Result, Type, fail};
+use unskew_plan::{self as plan, Error, Relation, RelationKind, Result, Type, fail};
 
+use super::positions::{is_keyword_all, nth, position};
 use super::select::Clauses;
 use crate::binder::Binder;
 use crate::conditions::*;
-use crate::expressions::{Clause, Names};
+use crate::expressions::Clause;
+use crate::names::Names;
 use crate::scope::{Attribute, Rows, Scope};
 use crate::tree::{Definition, Node, Plan};
 
@@ -140,17 +142,4 @@ pub(super) fn alias(rows: Rows, input: Option<&Relation>, name: &Option<String>,
         *attribute = Attribute { name, identity, value, ..attribute.clone() };
     }
     Ok(Rows { plan: rows.plan.compute(definitions), scope })
-}
-
-/// The number that stands for a position, from 1.
-pub(super) fn position(expr: &plan::Expr) -> Option<i32> {
-    if let ExprKind::Literal(Literal::Int(position)) = expr.kind { Some(position) } else { None }
-}
-
-pub(super) fn nth<T>(mut items: impl Iterator<Item = T>, position: i32) -> Option<T> {
-    items.nth(usize::try_from(position).ok()?.checked_sub(1)?)
-}
-
-pub(super) fn is_keyword_all(expr: &plan::Expr) -> bool {
-    matches!(&expr.kind, ExprKind::Name { parts, origin: None } if parts.len() == 1 && parts[0].eq_ignore_ascii_case("all"))
 }

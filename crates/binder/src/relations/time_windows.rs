@@ -19,7 +19,7 @@ use super::grouping::written_keys;
 use super::select::Clauses;
 use crate::binder::Binder;
 use crate::conditions::ANALYSIS;
-use crate::expressions::Names;
+use crate::names::Names;
 use crate::scope::{Attribute, Rows};
 use crate::tree::Definition;
 

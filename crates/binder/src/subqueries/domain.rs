@@ -160,7 +160,8 @@ impl Domain {
         let side = |plan: &Plan, has_domain| {
             if has_domain { self.push(plan) } else { Ok(Output { plan: plan.clone(), values: Vec::new() }) }
         };
-        let (left, right) = (side(left, in_left)?, side(right, in_right)?);
+        let left = side(left, in_left)?;
+        let right = side(right, in_right)?;
         let mut tests = all_equal(&left.values, &right.values);
         let values = if in_left && kind != JoinType::Right { &left.values } else { &right.values };
         tests.extend(condition.as_ref().map(|condition| self.substitute(condition, values)).transpose()?);

@@ -7,7 +7,7 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use serde::{Deserialize, Serialize};
 use unskew_engine::operators::{Bound, KeyJoin, RangeCondition, RangeJoin};
 
-use super::{Codec, Parts, encode_schema};
+use super::parts::{Codec, Parts, encode_schema};
 use crate::wire::{Parcel, from_json, to_json};
 
 /// All but the expressions, which follow as parts: the keys, the filter, the bounds, and what they leave of the filter.

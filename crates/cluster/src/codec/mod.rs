@@ -1,13 +1,14 @@
 //! Tasks as bytes. DataFusion encodes its own operators, and asks here about ours.
 
 mod joins;
+mod parts;
 
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{Result, exec_err, internal_datafusion_err, not_impl_err};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
@@ -15,10 +16,8 @@ use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
-use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
-use datafusion_proto::protobuf;
 use parking_lot::Mutex;
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -35,13 +34,13 @@ use unskew_engine::task::Task;
 use unskew_tables::{StoreSettings, WriteExec, decode_scan, encode_scan};
 
 use self::joins::{decode_key_join, decode_range_join, encode_key_join, encode_range_join};
+use self::parts::{Codec, Parts, encode_schema};
 use crate::lineage::Stored;
 use crate::read_ahead::ReadAhead;
 use crate::tables::Tables;
 use crate::wire::{Folder, Parcel, VERSION, external, from_json, to_json};
 
-/// Encodes and decodes the scalar, aggregate and window functions that a plan calls. Drivers and executors need the same.
-pub type Functions = Arc<dyn PhysicalExtensionCodec>;
+pub use self::parts::Functions;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -110,40 +109,6 @@ pub fn decode(
         },
         header.stores,
     ))
-}
-
-fn encode_schema(schema: &Schema) -> Result<Vec<u8>> {
-    Ok(protobuf::Schema::try_from(schema)?.encode_to_vec())
-}
-
-struct Parts<'a> {
-    parts: std::slice::Iter<'a, Vec<u8>>,
-    context: &'a TaskContext,
-    codec: &'a Codec,
-}
-
-impl<'a> Parts<'a> {
-    fn next(&mut self) -> Result<&'a [u8]> {
-        Ok(self.parts.next().ok_or_else(|| internal_datafusion_err!("an encoded task ends early"))?)
-    }
-
-    fn expr(&mut self, schema: &Schema) -> Result<PhysicalExprRef> {
-        let node = protobuf::PhysicalExprNode::decode(self.next()?).map_err(external)?;
-        parse_physical_expr(&node, self.context, schema, self.codec)
-    }
-
-    fn schema(&mut self) -> Result<SchemaRef> {
-        Ok(Arc::new(Schema::try_from(&protobuf::Schema::decode(self.next()?).map_err(external)?)?))
-    }
-}
-
-#[derive(Debug)]
-struct Codec {
-    /// The folders that a task reads from, each named once.
-    folders: Mutex<Vec<Arc<Folder>>>,
-    /// Only for decoding.
-    executor: Option<(Arc<ReadAhead>, Arc<Tables>)>,
-    functions: Functions,
 }
 
 impl PhysicalExtensionCodec for Codec {

@@ -14,11 +14,10 @@ use futures::{FutureExt, TryFutureExt};
 use unskew_engine::shuffle::Report;
 use unskew_engine::task::Task;
 
-use super::{Lineage, Place};
+use super::outputs::{Lineage, MAX_ATTEMPTS, Place};
 use crate::jobs::{JobEnd, Wave};
 use crate::wire::{Backup, JobId, Lost, Order, Outcome, from_json};
 
-pub const MAX_ATTEMPTS: usize = 8;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 const EXECUTOR_FAILED: &str = "their executor was slow, silent or gone";

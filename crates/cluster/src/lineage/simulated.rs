@@ -14,7 +14,8 @@ use unskew_engine::backend::{Backend, Finished, Runner};
 use unskew_engine::shuffle::{BlockIndex, Report, Sample, TaskOutput};
 use unskew_engine::task::Task;
 
-use super::{Cluster, Lineage, PIECE_ROWS, Place, Stored};
+use super::outputs::{Lineage, Place, Stored};
+use super::{Cluster, PIECE_ROWS};
 use crate::codec::Functions;
 use crate::jobs::{Wave, job_plan};
 use crate::members::{Capacity, Members};

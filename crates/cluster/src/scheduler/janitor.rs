@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::Server;
 use super::placement::Placement;
+use super::server::Server;
 use crate::metrics::SchedulerMetrics;
 use crate::wire::{SIGN_OF_LIFE, WaveId};
 

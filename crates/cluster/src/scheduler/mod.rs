@@ -6,6 +6,7 @@ mod job_ids;
 mod monitor;
 mod placement;
 mod routes;
+mod server;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -18,21 +19,18 @@ use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::cluster::memory::InMemoryJobState;
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
-use ballista_scheduler::scheduler_server::SchedulerServer;
 use datafusion::execution::SessionStateBuilder;
-use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
 
 use self::janitor::Janitor;
 use self::job_ids::JobIds;
 use self::monitor::Monitor;
 use self::placement::Placement;
+use self::server::Server;
 use crate::metrics::SchedulerMetrics;
 use crate::network::Network;
 use crate::relay::Relay;
 use crate::wire::{LAUNCH_BYTES, Label, NEVER_SECONDS};
-
-type Server = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
 
 /// `host` is the name under which executors reach the listener.
 pub async fn serve(listener: TcpListener, host: String, network: Network) -> Result<()> {

@@ -16,9 +16,9 @@ use itertools::Itertools;
 use tokio::time::MissedTickBehavior;
 use tonic::Request;
 
-use super::Server;
 use super::health::{Health, review};
 use super::placement::Placement;
+use super::server::Server;
 use crate::metrics::SchedulerMetrics;
 use crate::network::Network;
 use crate::pulse::{self, Pulse};

@@ -9,7 +9,7 @@ use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use ballista_scheduler::api::get_routes;
 use tonic::service::Routes;
 
-use super::Server;
+use super::server::Server;
 use crate::metrics::SchedulerMetrics;
 
 pub fn all(server: Server, metrics: &SchedulerMetrics) -> Router {

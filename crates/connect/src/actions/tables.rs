@@ -4,13 +4,13 @@ use itertools::Itertools;
 use unskew_plan::PartitionField;
 use unskew_plan::command::{CreateTable, IfExists, Insert, InsertTarget, Name, Properties, TableLayout};
 use unskew_plan::{Command, Relation, Result, fail};
-use unskew_session::TableInfo;
+use unskew_session::{Query, TableInfo};
 use unskew_tables::Format;
 
-use super::write::rows_to_write;
-use crate::conditions::{INVALID, unsupported};
-use crate::proto::WriteOperation;
+use super::observations;
+use crate::conditions::{INVALID, given, unsupported};
 use crate::proto::write_operation::SaveMode;
+use crate::proto::{self, WriteOperation};
 use crate::request::Request;
 
 pub async fn save_as_table(request: &Request, message: &WriteOperation, name: Name, mode: SaveMode) -> Result<()> {
@@ -155,4 +155,10 @@ fn with_options(request: &Request, table: &TableInfo, options: &Properties) -> R
         }
     }
     Ok(engine)
+}
+
+pub async fn rows_to_write(request: &Request, input: &Option<proto::Relation>) -> Result<Query> {
+    let query = request.query(given(input)?).await?;
+    observations::measure(request).await?;
+    Ok(query)
 }

@@ -5,17 +5,16 @@ use std::collections::HashMap;
 use unskew_plan::Expr;
 use unskew_plan::relation::Step;
 use unskew_plan::{Result, fail};
-use unskew_session::{Query, parse_name};
+use unskew_session::parse_name;
 use unskew_tables::Format;
 use unskew_tables::{Destination, Manner, Options, SaveMode};
 
-use super::observations;
-use super::tables::insert_by_name;
+use super::tables::{insert_by_name, rows_to_write};
 use super::tables::{insert_into, save_as_table};
 use crate::conditions::{INVALID, PATH_ALREADY_EXISTS, given, known};
+use crate::proto::WriteOperation;
 use crate::proto::write_operation::save_table::TableSaveMethod;
 use crate::proto::write_operation::{SaveMode as Mode, SaveType};
-use crate::proto::{Relation, WriteOperation};
 use crate::request::Request;
 use crate::translate::{Translator, file_format};
 
@@ -41,12 +40,6 @@ pub async fn write(request: &Request, message: &WriteOperation) -> Result<()> {
 /// `withSchemaEvolution` is the option that says the same.
 pub fn evolving(options: &HashMap<String, String>, evolves: bool) -> HashMap<String, String> {
     options.clone().into_iter().chain(evolves.then(|| ("mergeSchema".to_owned(), "true".to_owned()))).collect()
-}
-
-pub async fn rows_to_write(request: &Request, input: &Option<Relation>) -> Result<Query> {
-    let query = request.query(given(input)?).await?;
-    observations::measure(request).await?;
-    Ok(query)
 }
 
 /// Buckets and clusters spare Spark a shuffle or a scan, and change no row. A hot key would fill one bucket, so none are made.

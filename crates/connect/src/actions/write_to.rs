@@ -5,8 +5,8 @@ use unskew_plan::command::{CreateTable, IfExists, Insert};
 use unskew_plan::{Command, Expr, PartitionField, Result, fail};
 use unskew_session::parse_name;
 
-use super::tables::{run_insert, table_layout, target};
-use super::write::{evolving, rows_to_write};
+use super::tables::{rows_to_write, run_insert, table_layout, target};
+use super::write::evolving;
 use crate::conditions::{INVALID, given, known};
 use crate::proto::WriteOperationV2;
 use crate::proto::write_operation_v2::Mode;

@@ -3,7 +3,7 @@
 use unskew_plan::relation::{Join, JoinCriteria, JoinKind, Pairing, SetOperation, SetOperator};
 use unskew_plan::{Relation, RelationKind, Result, fail};
 
-use super::Translator;
+use super::translator::Translator;
 use crate::conditions::{INVALID, known, unsupported};
 use crate::proto::{self, join::JoinType, set_operation::SetOpType};
 

@@ -5,7 +5,8 @@ use unskew_plan::{SortKey, Window, WindowDefinition};
 use unskew_session::{parse_expression, parse_name, parse_type};
 
 use super::names::name_parts;
-use super::{Translator, position};
+use super::position;
+use super::translator::Translator;
 use crate::conditions::{INVALID, given, known, unsupported};
 use crate::proto::expression::cast::{CastToType, EvalMode};
 use crate::proto::expression::{self as wire, ExprType};

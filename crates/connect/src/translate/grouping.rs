@@ -3,8 +3,8 @@
 use unskew_plan::relation::{GroupingElement, Pivot, Step, Unpivot, UnpivotGroup};
 use unskew_plan::{Error, Expr, Relation, Result, SortKey, fail};
 
-use super::Translator;
 use super::literal::constant_at;
+use super::translator::Translator;
 use crate::conditions::{INVALID, given, known};
 use crate::proto::{self, aggregate::GroupType};
 

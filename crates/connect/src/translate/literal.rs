@@ -5,7 +5,7 @@ use arrow::datatypes::*;
 use bigdecimal::{BigDecimal, ToPrimitive};
 use unskew_plan::{Expr, Literal, Result, Type, Unit, Units, fail};
 
-use super::Translator;
+use super::translator::Translator;
 use crate::conditions::{INVALID, given, unsupported};
 use crate::proto::expression::{self as wire, literal::LiteralType};
 use crate::types;

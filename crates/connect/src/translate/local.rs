@@ -7,7 +7,7 @@ use unskew_plan::{Relation, Result, fail};
 use unskew_session::Bound;
 use unskew_values::fields_of;
 
-use super::Translator;
+use super::translator::Translator;
 use crate::conditions::INVALID;
 use crate::{proto, types};
 

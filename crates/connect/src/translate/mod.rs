@@ -17,21 +17,21 @@ mod sampling;
 mod sources;
 mod statistics;
 mod steps;
+mod translator;
 mod window;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use unskew_plan::relation::Distribution;
 
-use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use unskew_core::variables::Author;
 use unskew_plan::relation::{DataFrameStep, Step};
-use unskew_plan::{CallSite, PlanId, Position, Relation, Result, Semantics, fail};
+use unskew_plan::{CallSite, PlanId, Position, Relation, Result, fail};
 
 pub use self::literal::constant_at;
 pub use self::sources::{SqlCommand, file_format};
+pub use self::translator::{Observation, Outline, Texts, Translator, plan_id};
 use crate::conditions::{INVALID, OPERATION_CANCELED, given, unsupported};
 use crate::proto::{self, origin::Function, relation::RelType};
 use crate::session::Session;
@@ -41,53 +41,6 @@ const MAX_DEPTH: usize = 1024;
 const MAX_NODES: usize = 5_000_000;
 /// An action wraps its DataFrame in at most this many steps.
 const ACTION_STEPS: usize = 2;
-
-/// The SQL that a request held, from which an error quotes.
-pub type Texts = Arc<Mutex<Vec<Arc<str>>>>;
-
-pub struct Translator {
-    session: Arc<Session>,
-    engine: unskew_session::Session,
-    semantics: Semantics,
-    texts: Texts,
-    runtime: Handle,
-    /// Cancelled once nobody waits for the result.
-    abandoned: CancellationToken,
-    reads_caches: bool,
-    /// The DataFrames that subqueries may name, the innermost last.
-    references: Vec<Arc<proto::Relation>>,
-    depth: usize,
-    nodes: usize,
-    outline: Outline,
-}
-
-/// What a query's profile is filed under.
-#[derive(Default)]
-pub struct Outline {
-    /// The DataFrames on which the user may have called the action.
-    pub outermost: Vec<PlanId>,
-    pub observations: Vec<Observation>,
-    shape: DefaultHasher,
-}
-
-/// What `observe` asks for.
-pub struct Observation {
-    pub name: String,
-    pub id: Option<PlanId>,
-    /// One row.
-    pub metrics: Relation,
-}
-
-impl Outline {
-    /// The same for plans that differ only in their literals and paths.
-    pub fn shape(&self) -> u32 {
-        self.shape.finish() as u32
-    }
-
-    fn note(&mut self, feature: impl Hash) {
-        feature.hash(&mut self.shape);
-    }
-}
 
 impl Translator {
     pub fn new(
@@ -257,10 +210,6 @@ impl Translator {
         let outcome = self.runtime.block_on(self.abandoned.run_until_cancelled(work));
         outcome.unwrap_or_else(|| fail!(OPERATION_CANCELED, "the query was interrupted"))
     }
-}
-
-pub fn plan_id(message: &proto::Relation) -> Option<PlanId> {
-    message.common.as_ref()?.plan_id
 }
 
 fn position(origin: &Option<proto::Origin>) -> Option<Position> {

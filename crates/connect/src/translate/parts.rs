@@ -3,7 +3,7 @@
 use unskew_plan::relation::{Distribution, Step};
 use unskew_plan::{Class, Condition, Relation, Result, fail};
 
-use super::Translator;
+use super::translator::Translator;
 use crate::proto;
 use crate::proto::expression::ExprType;
 

@@ -6,7 +6,7 @@ use unskew_plan::python::{Apply, Blob, Form, Function, Shape, TableArgument, Tab
 use unskew_plan::relation::Step;
 use unskew_plan::{Call, ExprKind, Relation, RelationKind, Result, Type, fail};
 
-use super::Translator;
+use super::translator::Translator;
 use crate::conditions::{INVALID, given, unsupported};
 use crate::proto::common_inline_user_defined_function::Function as Language;
 use crate::proto::common_inline_user_defined_table_function::Function as TableLanguage;

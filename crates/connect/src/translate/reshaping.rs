@@ -5,9 +5,9 @@ use unskew_plan::relation::{Pivot, Step};
 use unskew_plan::{Expr, ExprKind, Field, Relation, RelationKind, Result, SortKey, Star, Type, fail};
 use unskew_values::json_schema;
 
-use super::Translator;
 use super::literal::constant_at;
 use super::names::column;
+use super::translator::Translator;
 use crate::conditions::{INVALID, TRANSPOSE_EXCEED_ROW_LIMIT, given, known, unsupported};
 use crate::proto::parse::ParseFormat;
 use crate::{proto, types};

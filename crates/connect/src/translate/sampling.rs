@@ -6,7 +6,7 @@ use unskew_plan::{
     Call, Class, Condition, Expr, ExprKind, Relation, Result, SortKey, Type, Window, WindowDefinition, fail,
 };
 
-use super::Translator;
+use super::translator::Translator;
 use crate::proto;
 
 const ROW_HASH: &str = "randomSplit: hash";

@@ -8,7 +8,7 @@ use unskew_session::{Bound, Parameters, parse_name, written};
 use unskew_tables::{Format, Options, catalog};
 use unskew_values::arrow_schema;
 
-use super::{Translator, plan_id};
+use super::translator::{Translator, plan_id};
 use crate::conditions::{INVALID, given, unsupported};
 use crate::proto::read::{DataSource, ReadType};
 use crate::proto::{self, catalog::CatType, relation::RelType};

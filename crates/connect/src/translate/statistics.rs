@@ -7,8 +7,8 @@ use unskew_plan::{
     Call, CastMode, Class, Condition, Expr, ExprKind, Field, Relation, RelationKind, Result, SortKey, Type, fail,
 };
 
-use super::Translator;
 use super::names::column;
+use super::translator::Translator;
 use crate::proto;
 
 const ILLEGAL: Condition = Condition::unnamed(Class::IllegalArgument);

@@ -1,14 +1,13 @@
 //! The steps that choose, name and order the columns and rows of one DataFrame.
 
-use super::Observation;
 use crate::types;
 use unskew_plan::relation::Distribution;
 use unskew_plan::relation::{DataFrameStep, Step};
 use unskew_plan::{Expr, Relation, RelationKind, Result, fail};
 use unskew_plan::{PlanId, Type};
 
-use super::Translator;
 use super::names::name_parts;
+use super::translator::{Observation, Translator};
 use crate::conditions::{INVALID, given, unsupported};
 use crate::proto::{self};
 

@@ -2,7 +2,7 @@
 
 use unskew_plan::{Bound, Expr, ExprKind, Frame, FrameUnits, Result, SortKey, Window, WindowDefinition, fail};
 
-use super::Translator;
+use super::translator::Translator;
 use crate::conditions::{INVALID, UNSUPPORTED_EXPR_FOR_WINDOW, given, known};
 use crate::proto::expression::sort_order::{NullOrdering, SortDirection};
 use crate::proto::expression::window::WindowFrame;

@@ -27,12 +27,16 @@ pub fn coalesce(bytes: &[u64], is_split: impl Fn(usize) -> bool, target: u64, mi
 
 fn coalesce_gap(bytes: &[u64], gap: Range<usize>, target: u64, min_bytes: u64) -> Vec<Range<usize>> {
     let mut ranges: Vec<Range<usize>> = Vec::new();
-    let (mut start, mut run, mut previous) = (gap.start, 0, 0);
+    let mut start = gap.start;
+    let mut run = 0;
+    let mut previous = 0;
     for index in gap.clone() {
         let next = bytes[index];
         if index > start && run + next > target {
             if run >= min_bytes {
-                ranges.extend((run > 0).then_some(start..index));
+                if run > 0 {
+                    ranges.push(start..index);
+                }
                 (previous, start, run) = (run, index, 0);
             } else if let Some(last) = ranges.last_mut().filter(|_| 0 < previous && previous < next) {
                 last.end = index;
@@ -43,7 +47,8 @@ fn coalesce_gap(bytes: &[u64], gap: Range<usize>, target: u64, min_bytes: u64) -
     }
     match ranges.last_mut() {
         Some(last) if run < min_bytes && previous > 0 => last.end = gap.end,
-        _ => ranges.extend((run > 0).then_some(start..gap.end)),
+        _ if run > 0 => ranges.push(start..gap.end),
+        _ => {}
     }
     ranges
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{PIECES_PER_SLOT, Size, proportion};
+use super::size::{PIECES_PER_SLOT, Size, proportion};
 use crate::settings::Tuning;
 
 /// The work that one piece should hold.

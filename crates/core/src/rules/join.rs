@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Size, fair_share, proportion, size_rule};
+use super::size::{Size, proportion};
+use super::{fair_share, size_rule};
 use crate::settings::Tuning;
 
 /// Spark has no bound, and can plan hundreds of millions of tasks for one partition.

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use super::{PIECES_PER_SLOT, Size, fair_share};
+use super::fair_share;
+use super::size::{PIECES_PER_SLOT, Size};
 use crate::settings::Tuning;
 
 /// Spark's default for `spark.sql.files.openCostInBytes`, which is also its least task.

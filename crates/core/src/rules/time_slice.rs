@@ -3,7 +3,7 @@
 //! A stage has 128 tasks for 32 slots, and the first ones take 50 ms. So 50 ms is a share, and a slice is 100 ms. One task
 //! is stopped then, with 10,000 rows left and a recent pace of ten a millisecond. They become 20 tasks of 500.
 
-use super::PIECES_PER_SLOT;
+use super::size::PIECES_PER_SLOT;
 
 /// Less than this is not worth a task of its own.
 pub const LEAST_SHARE_MS: f64 = 20.0;

@@ -118,7 +118,9 @@ fn by_plan(stage: &Stage, input: &Input, join: &Join, side: Side, release: (u32,
     };
     let mut obstacles = Vec::new();
     let mut add = |holds: bool, reason, why: String, key: Option<&str>| {
-        obstacles.extend(holds.then(|| Obstacle { reason, why, conf: key.map(|key| vec![setting(key, true)]) }));
+        if holds {
+            obstacles.push(Obstacle { reason, why, conf: key.map(|key| vec![setting(key, true)]) });
+        }
     };
     add(release < (3, 0), "no_adaptive_execution", "Spark before 3.0 splits nothing".to_owned(), None);
     let splits_side = matches!(

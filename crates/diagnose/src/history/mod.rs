@@ -45,9 +45,11 @@ pub struct Run {
 impl Run {
     /// A run that happens now.
     pub fn new(source: &str, job: String, hot_keys: BTreeMap<String, f64>, imbalance: f64) -> Self {
-        let (now, hot_share) = (Utc::now(), hot_keys.values().copied().fold(0.0, f64::max));
+        let now = Utc::now();
+        let hot_share = hot_keys.values().copied().fold(0.0, f64::max);
         let id = identifier(now, uuid::Uuid::new_v4().as_u64_pair().1);
-        let (source, time_ms) = (source.to_owned(), now.timestamp_millis());
+        let source = source.to_owned();
+        let time_ms = now.timestamp_millis();
         Self {
             version: VERSION,
             id,
@@ -84,7 +86,8 @@ impl Run {
 
     /// It is dated and named by the application, so that reading a log again replaces its run.
     pub fn of_application(job: Option<String>, application: &Application, diagnosis: &Diagnosis) -> Self {
-        let (job, (hot_share, imbalance)) = (job.unwrap_or_else(|| application.name.clone()), diagnosis.extremes());
+        let job = job.unwrap_or_else(|| application.name.clone());
+        let (hot_share, imbalance) = diagnosis.extremes();
         let time = DateTime::from_timestamp_millis(application.started as i64).unwrap_or_default();
         let id = identifier(time, twox_hash::XxHash64::oneshot(0, format!("{} {job}", application.id).as_bytes()));
         let wall_ms = Some(application.wall_ms() as f64);

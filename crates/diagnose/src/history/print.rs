@@ -51,7 +51,8 @@ fn job(job: &Job) -> String {
     let times: fn(f64) -> String = |ratio| format!("{ratio:.1}x");
     let row = |run: &Run| {
         let hottest = run.hot_keys.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|(key, _)| brief(key, 40));
-        let (date, time) = (run.time().format(" %a %Y-%m-%d %H:%M").to_string(), run.wall_ms.map(duration));
+        let date = run.time().format(" %a %Y-%m-%d %H:%M").to_string();
+        let time = run.wall_ms.map(duration);
         vec![
             date,
             time.unwrap_or_default(),

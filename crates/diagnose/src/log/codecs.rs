@@ -62,12 +62,15 @@ fn body(stored: &mut impl Read, length: u32) -> io::Result<Vec<u8>> {
 }
 
 fn lz4_block(stored: &mut impl Read) -> io::Result<Vec<u8>> {
-    let (magic, [token]) = (field::<8>(stored)?, field(stored)?);
+    let magic = field::<8>(stored)?;
+    let [token] = field(stored)?;
     if magic != LZ4_MAGIC {
         return Err(damaged("an lz4 block has no header"));
     }
     let mut number = || field(stored).map(u32::from_le_bytes);
-    let (length, original, checksum) = (number()?, checked(number()? as usize)?, number()?);
+    let length = number()?;
+    let original = checked(number()? as usize)?;
+    let checksum = number()?;
     let bytes = body(stored, length)?;
     let block = if token & 0xf0 == 0x10 { bytes } else { lz4_flex::decompress(&bytes, original).map_err(damaged)? };
     if !block.is_empty() && twox_hash::XxHash32::oneshot(LZ4_SEED, &block) & 0x0fff_ffff != checksum {

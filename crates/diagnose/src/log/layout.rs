@@ -6,7 +6,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::LogError;
+use super::application::LogError;
 
 pub fn for_each_part(
     log: &Path,

@@ -9,11 +9,11 @@ use serde_json::from_slice;
 use unskew_core::rules::Size;
 use unskew_core::settings::Settings;
 
+use super::application::{Application, Stage, State, Task};
 use super::events::{self, Properties, measure};
 use super::execution::Execution;
 use super::operators::{self, Operators};
 use super::plan::Tops;
-use super::{Application, Stage, State, Task};
 
 /// The accumulators of this many tasks are enough to tell a stage's operators.
 const TASKS_HEARD: usize = 64;
@@ -84,7 +84,9 @@ impl Listener {
         let is_unseen = |job: &&mut Job| !job.stages.iter().any(|id| self.stages.contains_key(&(*id, 0)));
         let unseen = self.jobs.values_mut().filter(is_unseen).filter_map(|job| job.last_stage.take()).collect_vec();
         unseen.iter().for_each(|stage| self.stage(stage));
-        self.executions.keys().copied().collect_vec().into_iter().for_each(|id| self.end_query(id));
+        for id in self.executions.keys().copied().collect_vec() {
+            self.end_query(id);
+        }
         let mut application = self.application;
         application.latest = self.ended.unwrap_or(application.latest);
         application.stages.iter_mut().for_each(|stage| close(stage, application.latest));
@@ -93,7 +95,8 @@ impl Listener {
     }
 
     fn tick(&mut self, time: i64) -> u64 {
-        let (time, application) = (measure(time), &mut self.application);
+        let time = measure(time);
+        let application = &mut self.application;
         application.latest = application.latest.max(time);
         application.started = if application.started == 0 { time } else { application.started };
         time
@@ -163,14 +166,14 @@ impl Listener {
     }
 
     fn add_stage(&mut self, info: &events::StageInfo) -> usize {
-        let (position, job) =
-            (self.application.stages.len(), self.jobs.values().find(|job| job.stages.contains(&info.id)));
+        let position = self.application.stages.len();
+        let job = self.jobs.values().find(|job| job.stages.contains(&info.id));
         if let Some(id) = job.and_then(|job| job.execution)
             && let Some(execution) = self.executions.get_mut(&id)
         {
             let name = |rdd: &events::Rdd| Some(serde_json::from_str::<events::Scope>(rdd.scope.as_ref()?).ok()?.name);
-            let (scopes, plan_version) =
-                (info.rdds.iter().filter_map(name).collect(), execution.plans.len().saturating_sub(1));
+            let scopes = info.rdds.iter().filter_map(name).collect();
+            let plan_version = execution.plans.len().saturating_sub(1);
             self.clues.insert(position, Clues { execution: id, plan_version, accumulators: HashSet::new(), scopes });
             execution.stages.push(position);
         }
@@ -198,7 +201,8 @@ impl Listener {
         let found = u32::try_from(event.stage).ok().and_then(|id| self.stages.get(&(id, event.attempt)));
         // `Resubmitted` is a second end for a task whose output was lost.
         let Some(&position) = found.filter(|_| event.end.reason != "Resubmitted") else { return };
-        let (info, metrics) = (event.info, event.metrics.unwrap_or_default());
+        let info = event.info;
+        let metrics = event.metrics.unwrap_or_default();
         let host = self.hosts.get(&*info.host).cloned().unwrap_or_else(|| info.host.into());
         self.hosts.insert(Arc::clone(&host));
         let size = |rows, bytes| Size { rows: measure(rows), bytes: measure(bytes) };
@@ -226,7 +230,9 @@ impl Listener {
         if let Some(clues) = self.clues.get_mut(&position).filter(|_| place < TASKS_HEARD) {
             clues.accumulators.extend(info.accumulators.iter().map(|accumulator| accumulator.id));
         }
-        self.running.extend((!has_ended).then_some((info.id, place)));
+        if !has_ended {
+            self.running.insert(info.id, place);
+        }
         match tasks.get_mut(place) {
             Some(started) => *started = task,
             None => tasks.push(task),

@@ -1,5 +1,6 @@
 //! A Spark application, read from its event log in one pass.
 
+mod application;
 mod codecs;
 mod events;
 mod execution;
@@ -17,17 +18,11 @@ mod usage;
 use std::collections::BTreeMap;
 use std::io::{BufRead, ErrorKind, Read};
 use std::path::Path;
-use std::sync::Arc;
 
-use unskew_core::rules::Size;
-use unskew_core::settings::Settings;
-
+pub use self::application::{Application, LogError, Stage, State, Task};
 pub use self::expression::identifier;
 use self::listener::Listener;
-use self::operators::Operators;
-use self::query::Query;
 pub use self::usage::QueryUsage;
-use self::usage::Usage;
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
 /// The methods of an RDD that start a job or end a stage.
@@ -58,110 +53,6 @@ const RDD_METHODS: [&str; 24] = [
     "treeAggregate",
 ];
 
-#[derive(Debug, thiserror::Error)]
-#[error("{place}: {cause}")]
-pub struct LogError {
-    place: String,
-    cause: String,
-}
-
-impl LogError {
-    fn new(place: &str, cause: impl ToString) -> Self {
-        Self { place: place.to_owned(), cause: cause.to_string() }
-    }
-}
-
-/// Times are milliseconds since 1970.
-#[derive(Default)]
-pub struct Application {
-    pub name: String,
-    pub id: String,
-    pub(crate) version: String,
-    pub started: u64,
-    /// When the application ended, or else the time of the last event, which is all that the log knows of now.
-    pub(crate) latest: u64,
-    pub(crate) has_ended: bool,
-    pub(crate) stages: Vec<Stage>,
-    pub warnings: Vec<String>,
-    pub usage: Usage,
-}
-
-/// One attempt of a stage.
-#[derive(Default)]
-pub struct Stage {
-    pub id: u32,
-    pub attempt: u32,
-    pub name: String,
-    pub task_count: u32,
-    pub submitted: u64,
-    pub completed: Option<u64>,
-    pub failure: Option<String>,
-    /// The cores that the application had while the stage ran.
-    pub cores: u32,
-    /// The number of tasks that Spark aimed for when it planned the stage.
-    pub parallelism: u32,
-    /// What the stages before it wrote, where they ran in the same job.
-    pub parent_output: Option<Size>,
-    pub settings: Arc<Settings>,
-    pub query: Option<Arc<Query>>,
-    pub operators: Operators,
-    /// Every attempt of every task.
-    pub tasks: Vec<Task>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum State {
-    #[default]
-    Running,
-    Succeeded,
-    Failed,
-    OutOfMemory,
-    Killed,
-}
-
-#[derive(Default)]
-pub struct Task {
-    pub index: u32,
-    pub state: State,
-    pub host: Arc<str>,
-    pub launched: u64,
-    /// For a running task, the time of the log's last event.
-    pub ended: u64,
-    pub run_ms: u64,
-    pub gc_ms: u64,
-    pub fetch_wait_ms: u64,
-    pub memory_spill: u64,
-    pub disk_spill: u64,
-    pub shuffle_read: Size,
-    pub shuffle_write: Size,
-    pub input: Size,
-    pub output: Size,
-    /// The task's share of the accumulators that `operators::counters` names.
-    pub counters: Vec<(u64, u64)>,
-}
-
-impl Task {
-    pub fn wall_ms(&self) -> u64 {
-        self.ended.saturating_sub(self.launched)
-    }
-
-    pub fn counted(&self, counters: &[u64]) -> u64 {
-        self.counters.iter().filter(|(id, _)| counters.contains(id)).map(|(_, value)| value).sum()
-    }
-}
-
-impl Stage {
-    /// The line of the user's program that ran it, where the log has it.
-    pub fn line(&self) -> Option<String> {
-        self.query.as_ref().and_then(|query| query.line.clone()).or_else(|| query::call_site(&self.name))
-    }
-
-    /// The operators where they are known, else the line of the user's program.
-    pub fn title(&self) -> String {
-        if self.operators.names.is_empty() { self.name.clone() } else { self.operators.names.join(", ") }
-    }
-}
-
 impl Application {
     pub fn read(log: &Path) -> Result<Self, LogError> {
         let mut listener = Listener::default();
@@ -191,7 +82,8 @@ impl Application {
 
 fn read_part(listener: &mut Listener, name: &str, stored: &mut dyn BufRead) -> Result<(), LogError> {
     let mut text = codecs::decode(stored).map_err(|error| LogError::new(name, error))?;
-    let (mut line, mut number) = (Vec::new(), 0);
+    let mut line = Vec::new();
+    let mut number = 0;
     loop {
         line.clear();
         number += 1;

@@ -141,7 +141,8 @@ impl Node {
     }
 
     fn walk(&self, enters: impl Fn(&Node) -> bool) -> Vec<&Node> {
-        let (mut found, mut waiting) = (Vec::new(), vec![self]);
+        let mut found = Vec::new();
+        let mut waiting = vec![self];
         while let Some(node) = waiting.pop() {
             found.push(node);
             waiting.extend(node.children.iter().rev().filter(|_| enters(node)));

@@ -4,17 +4,15 @@
 use std::sync::Arc;
 
 use datafusion::common::{Result, internal_err};
-use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
-use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use unskew_core::profile::Decision;
 
+use super::Fragment;
 use super::distribution::Distribution;
 use super::early::Beneath;
-use super::holistic::is_holistic;
-use super::sort::sorted;
+use super::holistic::{is_holistic, over};
+use super::state::Driver;
 use super::window::keeps_values;
-use super::{Driver, Fragment};
 use crate::Plan;
 use crate::explain::label;
 use crate::shuffle::Nulls;
@@ -83,13 +81,4 @@ fn whole_groups(aggregate: &AggregateExec) -> Result<Option<Decision>> {
         }
     }
     Ok(None)
-}
-
-/// The same aggregate over other rows, sorted first if one of its functions needs that.
-pub fn over(node: &Plan, rows: Plan) -> Result<Plan> {
-    let order = match node.required_input_ordering().pop().flatten() {
-        Some(hard @ OrderingRequirements::Hard(_)) => LexOrdering::from(hard.into_single()).to_vec(),
-        _ => Vec::new(),
-    };
-    replace_children_if_necessary(Arc::clone(node), vec![sorted(&order, rows)])
 }

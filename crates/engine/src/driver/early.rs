@@ -17,9 +17,10 @@ use futures::future::BoxFuture;
 use itertools::Itertools;
 use unskew_core::profile::Decision;
 
+use super::Fragment;
 use super::columns::{Named, columns_in, named_column};
 use super::estimate::Estimate;
-use super::{Driver, Fragment};
+use super::state::Driver;
 use crate::Plan;
 use crate::operators::GenerateExec;
 
@@ -49,7 +50,8 @@ impl<'a> Early<'a> {
         if !calls.iter().all(|call| is_plain(call.fun().name())) || !partial.group_expr().is_single() {
             return None;
         }
-        let (mut source, mut layers) = (partial.input(), Vec::new());
+        let mut source = partial.input();
+        let mut layers = Vec::new();
         while source.is::<ProjectionExec>() {
             layers.insert(0, source);
             source = source.children()[0];
@@ -102,7 +104,8 @@ impl<'a> Early<'a> {
         let width = rows.schema.fields().len();
         let input = self.input_from(stand_in(&rows), &self.keys, place, width - count..width)?;
         let states = project(Arc::clone(&input), [groups.expr().to_vec(), last_columns(&input, count)].concat())?;
-        let (calls, schema) = (self.partial.aggr_expr().to_vec(), self.partial.input_schema());
+        let calls = self.partial.aggr_expr().to_vec();
+        let schema = self.partial.input_schema();
         let unfiltered = vec![None; calls.len()];
         let merging =
             AggregateExec::try_new(AggregateMode::PartialReduce, groups.as_final(), calls, unfiltered, states, schema)?;
@@ -118,7 +121,8 @@ impl<'a> Early<'a> {
         carried: impl Iterator<Item = usize>,
     ) -> Result<Plan> {
         let carried = carried.map(|column| named_column(&rows.schema(), column)).collect_vec();
-        let (count, needs) = (carried.len(), self.needs(wanted));
+        let count = carried.len();
+        let needs = self.needs(wanted);
         let mut sources = only(all_columns(&self.source.schema()), &needs[0]);
         for column in &needs[0] {
             sources[*column].0 = named_column(&rows.schema(), place(*column)?).0;
@@ -203,7 +207,8 @@ impl Driver {
     async fn aggregate_before_repeats(&self, early: &Early<'_>) -> Result<Option<Fragment>> {
         let Some(exec) = early.source.downcast_ref::<GenerateExec>() else { return Ok(None) };
         let Some(projection) = early.source.children()[0].downcast_ref::<ProjectionExec>() else { return Ok(None) };
-        let (generator, mut values) = (exec.generator, values_of(early.source.children()[0]));
+        let generator = exec.generator;
+        let mut values = values_of(early.source.children()[0]);
         let kept = early.key_columns().into_iter().filter(|column| *column != generator.column).collect_vec();
         let is_worthwhile = values[generator.column].0.is::<Literal>()
             && !generator.may_be_uneven
@@ -223,7 +228,8 @@ impl Driver {
         };
 
         let laid_out = in_layout(stand_in(&groups), &rows.schema(), &kept)?;
-        let (mut values, mut fields) = (all_columns(&laid_out.schema()), laid_out.schema().fields().to_vec());
+        let mut values = all_columns(&laid_out.schema());
+        let mut fields = laid_out.schema().fields().to_vec();
         values[generator.column].0 = array;
         fields[generator.column] = Arc::clone(&early.source.schema().fields()[generator.column]);
         let repeating = GenerateExec::plan(project(laid_out, values)?, generator, Arc::new(Schema::new(fields)));

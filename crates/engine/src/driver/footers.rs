@@ -14,8 +14,9 @@ use unskew_core::profile::Decision;
 use unskew_core::units::counted;
 use unskew_tables::ScanExec;
 
+use super::Fragment;
 use super::columns::bare_column;
-use super::{Driver, Fragment};
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::{Outline, label};
 

@@ -21,8 +21,8 @@ use unskew_tables::ScanExec;
 
 use super::columns::named_column;
 use super::distribution::Distribution;
+use super::packing::{cutting, packed};
 use super::pipeline::{Assignment, Operator, Pipeline, Place};
-use super::scan::{cutting, packed};
 use crate::Plan;
 use crate::explain::{Outline, label};
 use crate::operators::SequenceExec;
@@ -157,7 +157,8 @@ impl Fragment {
 
     /// Repeats a node that needs no rows but its own task's.
     pub fn apply(self, node: &Plan) -> Result<Self> {
-        let (distribution, node) = (self.distribution.after(node), Arc::clone(node));
+        let distribution = self.distribution.after(node);
+        let node = Arc::clone(node);
         let applied =
             self.map(label(&node), move |input| replace_children_if_necessary(Arc::clone(&node), vec![input]));
         Ok(applied?.distributed(distribution))

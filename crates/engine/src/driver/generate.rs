@@ -17,7 +17,8 @@ use unskew_core::profile::Decision;
 use unskew_core::rules::fair_share;
 use unskew_core::units::counted;
 
-use super::{Driver, Fragment};
+use super::Fragment;
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::Outline;
 use crate::operators::{BATCH_ROWS, GenerateExec, Generator, GeneratorStep};

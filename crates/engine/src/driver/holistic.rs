@@ -10,19 +10,21 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::{BinaryExpr, case, lit};
+use datafusion::physical_expr::{LexOrdering, OrderingRequirements, PhysicalExprRef};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use itertools::Itertools;
 use unskew_core::profile::Decision;
 
-use super::aggregate::over;
+use super::Fragment;
 use super::window::Chain;
-use super::{Driver, Fragment};
 use crate::Plan;
 
+use super::sort::sorted;
+use super::state::Driver;
 use crate::explain::{Outline, label};
 use crate::operators::window::Percentiles;
 use crate::shuffle::Nulls;
@@ -55,10 +57,8 @@ impl Driver {
         let groups = self.exchange(rows, self.hashed(recipe.keys.clone(), Nulls::Hashed)).await?;
         let (heavy, share) = self.heavy_buckets(&groups.shuffle);
         let tasks = self.bucket_tasks(&groups.shuffle, &heavy, |rows| recipe.in_one_piece(rows))?;
-        let (weight, outline) = (
-            groups.shuffle.size(groups.shuffle.buckets()).bytes,
-            Outline::new(label(&recipe.last), vec![groups.outline.clone()]),
-        );
+        let weight = groups.shuffle.size(groups.shuffle.buckets()).bytes;
+        let outline = Outline::new(label(&recipe.last), vec![groups.outline.clone()]);
         let ordinary =
             Fragment::new(recipe.last.schema(), tasks, weight, outline).made_from(&[&groups.shuffle]).step("aggregate");
         let ordinary = ordinary.with_hot_keys(groups.shuffle.hot_keys());
@@ -88,11 +88,14 @@ impl Recipe {
         let groups = original.group_expr();
         let keys = groups.input_exprs();
         let mut chain = Chain::new(input);
-        let (mut calls, mut filters) = (Vec::new(), Vec::new());
+        let mut calls = Vec::new();
+        let mut filters = Vec::new();
         let mut numbers = HashMap::new();
         for (call, filter) in original.aggr_expr().iter().zip(original.filter_expr()) {
-            let (mut function, mut arguments) = (Arc::new(call.fun().clone()), call.expressions());
-            let (mut order, mut filter) = (call.order_bys().to_vec(), filter.clone());
+            let mut function = Arc::new(call.fun().clone());
+            let mut arguments = call.expressions();
+            let mut order = call.order_bys().to_vec();
+            let mut filter = filter.clone();
             if call.is_distinct() {
                 let number = numbers
                     .entry(keys.iter().chain(&arguments).chain(&filter).cloned().collect_vec())
@@ -138,4 +141,13 @@ impl Recipe {
     fn in_one_piece(&self, rows: Plan) -> Result<Plan> {
         over(&self.last, over(&self.partial, self.chain.in_one_piece(rows))?)
     }
+}
+
+/// The same aggregate over other rows, sorted first if one of its functions needs that.
+pub fn over(node: &Plan, rows: Plan) -> Result<Plan> {
+    let order = match node.required_input_ordering().pop().flatten() {
+        Some(hard @ OrderingRequirements::Hard(_)) => LexOrdering::from(hard.into_single()).to_vec(),
+        _ => Vec::new(),
+    };
+    replace_children_if_necessary(Arc::clone(node), vec![sorted(&order, rows)])
 }

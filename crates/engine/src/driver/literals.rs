@@ -7,7 +7,8 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use unskew_core::rules::fair_share;
 
-use super::{Driver, Fragment};
+use super::Fragment;
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::Outline;
 use crate::operators::{batch_bytes, compact_batch};

@@ -14,6 +14,7 @@ mod holistic;
 mod join;
 mod literals;
 mod numbers;
+mod packing;
 mod parts;
 mod pipeline;
 mod python;
@@ -24,6 +25,7 @@ mod slices;
 mod sort;
 mod stage_run;
 mod stages;
+mod state;
 mod stored;
 mod together;
 mod window;
@@ -46,24 +48,16 @@ use unskew_core::settings::Tuning;
 use unskew_tables::{ScanExec, Stores};
 
 pub use self::fragment::Fragment;
+pub use self::state::Driver;
+use self::state::Waits;
 pub use self::stored::StoredRows;
 use self::stored::StoredScanExec;
-use self::together::Waits;
 use crate::Plan;
 use crate::backend::Runner;
 use crate::explain::{Outline, label};
 use crate::operators::{GenerateExec, NumberRowsExec, PythonExec};
 use crate::record::Record;
 use crate::shuffle::Routing;
-
-#[derive(Clone)]
-pub struct Driver {
-    runner: Arc<dyn Runner>,
-    tuning: Tuning,
-    record: Arc<Record>,
-    stores: Arc<Stores>,
-    waits: Waits,
-}
 
 impl Driver {
     pub fn new(runner: Arc<dyn Runner>, tuning: Tuning, record: Arc<Record>, stores: Arc<Stores>) -> Self {
@@ -121,7 +115,8 @@ impl Driver {
 
     /// Literal rows, and any operator that no rule knows.
     async fn in_one_task(&self, node: &Plan) -> Result<Fragment> {
-        let (mut inputs, mut outline) = (Vec::new(), Outline::new(label(node), Vec::new()));
+        let mut inputs = Vec::new();
+        let mut outline = Outline::new(label(node), Vec::new());
         for input in self.distribute_inputs(node).await? {
             let gathered = self.exchange(input, Routing::whole()).await?.gathered();
             inputs.push(gathered.assignments(&self.tuning)[0].as_piece(0)?);

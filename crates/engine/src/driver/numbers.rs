@@ -9,7 +9,8 @@ use datafusion::physical_plan::memory::LazyMemoryExec;
 use unskew_core::rules::fair_share;
 use unskew_core::settings::{TimeSlices, Tuning};
 
-use super::{Driver, Fragment};
+use super::Fragment;
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::Outline;
 use crate::operators::{NumberRowsExec, Series, SeriesExec};

@@ -7,8 +7,8 @@ use datafusion::common::{Result, plan_err};
 use datafusion::physical_expr::expressions::Column;
 use unskew_plan::Parts;
 
-use super::Driver;
 use super::fragment::{Exchanged, Fragment};
+use super::state::Driver;
 use crate::Plan;
 use crate::shuffle::{Placement, Routing, Shuffle};
 

@@ -19,10 +19,11 @@ use unskew_core::units;
 use unskew_plan::Parts;
 use unskew_plan::python::{Division, Ordered};
 
+use super::Fragment;
 use super::columns::named_column;
 use super::fragment::Exchanged;
 use super::sort::sorted;
-use super::{Driver, Fragment};
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::{Outline, label};
 use crate::operators::{NumberRowsExec, PythonExec, SequenceExec, stored_call};

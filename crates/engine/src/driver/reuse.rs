@@ -25,8 +25,9 @@ use unskew_core::profile::Decision;
 use unskew_tables::{ScanExec, operator_basics, single_partition};
 
 use super::join::Join;
+use super::state::Driver;
 use super::window::Window;
-use super::{Driver, Fragment, StoredRows};
+use super::{Fragment, StoredRows};
 use crate::Plan;
 use crate::operators::{GenerateExec, NumberRowsExec, SequenceExec, display_name};
 
@@ -177,7 +178,9 @@ impl Classes {
     fn count_use(&mut self, class: usize) {
         self.all[class].uses += 1;
         if self.all[class].uses == 1 || !self.all[class].is_costly {
-            self.all[class].inputs.clone().into_iter().for_each(|input| self.count_use(input));
+            for input in self.all[class].inputs.clone() {
+                self.count_use(input);
+            }
         }
     }
 
@@ -186,7 +189,8 @@ impl Classes {
         if !is_costly || *uses < 2 {
             return self.rewrite_inputs(node, class);
         }
-        let (first, uses) = (Arc::clone(first), *uses);
+        let first = Arc::clone(first);
+        let uses = *uses;
         let original = match original.clone() {
             Some(original) => original,
             None => Arc::new(Original { plan: self.rewrite_inputs(&first, class)?, uses, rows: OnceCell::new() }),

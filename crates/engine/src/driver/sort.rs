@@ -13,8 +13,9 @@ use itertools::{Itertools, izip};
 use unskew_core::profile::Decision;
 use unskew_core::rules::{Size, fair_share, proportion};
 
+use super::Fragment;
 use super::generate::beneath_limit;
-use super::{Driver, Fragment};
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::{Outline, label};
 use crate::shuffle::{Routing, Shuffle};
@@ -36,7 +37,8 @@ pub fn quantiles(shuffle: &Shuffle, ranges: u64, chosen: impl Fn(u64) -> bool) -
         shuffle.samples().flat_map(|sample| izip!(&sample.positions, sample.sizes().map(Size::work), &sample.hashes));
     let sampled = sampled.filter(|(_, _, hash)| chosen(**hash)).sorted_unstable().collect_vec();
     let total: u64 = sampled.iter().map(|(_, work, _)| work).sum();
-    let (mut bounds, mut seen) = (Vec::new(), 0);
+    let mut bounds = Vec::new();
+    let mut seen = 0;
     for (position, work, _) in sampled {
         seen += work;
         while (bounds.len() as u64 + 1) < ranges && seen * ranges >= total * (bounds.len() as u64 + 1) {
@@ -119,7 +121,8 @@ impl Driver {
         };
         let found = self.exchange_until(input, Routing::whole(), end.map(|end| end as u64)).await?;
         let size = found.shuffle.sizes[0];
-        let (start, end) = ((skip as u64).min(size.rows), end.map_or(size.rows, |end| size.rows.min(end as u64)));
+        let start = (skip as u64).min(size.rows);
+        let end = end.map_or(size.rows, |end| size.rows.min(end as u64));
         let work = size.of_rows(end - start).work();
         let ranges =
             fair_share::even_ranges(end - start, fair_share::pieces(work, fair_share::share(work, &self.tuning)));

@@ -13,9 +13,10 @@ use tokio::task::JoinSet;
 use unskew_core::profile;
 use unskew_core::settings::TimeSlices;
 
+use super::Fragment;
 use super::pipeline::{Assignment, Place};
 use super::slices::Slices;
-use super::{Driver, Fragment};
+use super::state::Driver;
 use crate::backend::{Finished, Runner};
 use crate::record::RunningStage;
 use crate::shuffle::{Routing, TaskOutput};

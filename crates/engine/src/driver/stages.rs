@@ -16,9 +16,9 @@ use unskew_core::rules::time_slice::LEAST_SHARE_MS;
 use unskew_core::rules::{self, Size, fair_share};
 use unskew_core::units::counted;
 
-use super::Driver;
 use super::fragment::{Exchanged, Fragment};
 use super::stage_run::StageRun;
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::{Outline, shorten};
 use crate::shuffle::{CHUNK_ROWS, Nulls, Placement, Routing, Shuffle, TaskOutput};
@@ -71,8 +71,10 @@ impl Driver {
         routing: Routing,
         enough: Option<u64>,
     ) -> Result<Exchanged> {
-        let (buckets, label) = (routing.buckets(), describe(&routing));
-        let (schema, outline) = (Arc::clone(&fragment.schema), fragment.outline.clone());
+        let buckets = routing.buckets();
+        let label = describe(&routing);
+        let schema = Arc::clone(&fragment.schema);
+        let outline = fragment.outline.clone();
         let run = StageRun::new(self, fragment, routing, LEAST_SHARE_MS);
         let stage = run.id();
         let outputs = match enough {
@@ -123,7 +125,8 @@ impl Driver {
 
     /// Cuts a task's buckets into the groups that it handles one at a time.
     pub(super) fn pieces(&self, buckets: Range<usize>, size: impl Fn(usize) -> Size) -> Vec<Range<usize>> {
-        let (rows, bytes) = (self.runner.piece_rows(), self.build_bytes());
+        let rows = self.runner.piece_rows();
+        let bytes = self.build_bytes();
         let weight = |size: Size| size.rows.max((u128::from(size.bytes) * u128::from(rows) / u128::from(bytes)) as u64);
         let groups = fair_share::pack(buckets.clone().map(size).map(weight), rows);
         groups.into_iter().map(|group| buckets.start + group.start..buckets.start + group.end).collect()
@@ -204,7 +207,8 @@ impl Driver {
 
     /// The same rows in even tasks.
     pub(super) fn evened(&self, input: Exchanged) -> Fragment {
-        let (all, shuffle) = (input.shuffle.buckets(), input.shuffle);
+        let all = input.shuffle.buckets();
+        let shuffle = input.shuffle;
         let size = shuffle.size(all.clone());
         let tasks = self.even_reads(&shuffle, all, fair_share::share(shuffle.work(), &self.tuning));
         Fragment::new(
@@ -217,7 +221,8 @@ impl Driver {
 }
 
 fn describe(routing: &Routing) -> String {
-    let (keys, buckets) = (shorten(routing.keys.iter().join(", ")), routing.buckets());
+    let keys = shorten(routing.keys.iter().join(", "));
+    let buckets = routing.buckets();
     match &routing.placement {
         Placement::Dealt { buckets: 1 } => "Exchange SinglePartition".to_owned(),
         Placement::Numbered { .. } => format!("the {buckets} partitions that the job asked for"),

@@ -18,7 +18,8 @@ use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use unskew_core::rules::fair_share;
 use unskew_tables::{operator_basics, single_partition};
 
-use super::{Driver, Fragment};
+use super::Fragment;
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::Outline;
 use crate::operators::display_name;

@@ -1,29 +1,11 @@
 //! Runs parts of a query that do not depend on each other at the same time, and keeps track of what waits for what.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
 
-use super::Driver;
+use super::state::{Driver, Waits};
 
 /// More would hold more memory, and fill no more slots.
 const PARTS_AT_ONCE: usize = 16;
-
-/// The last stages that one line of work has waited for. Its next stage cannot start before they have ended.
-#[derive(Clone, Default)]
-pub(super) struct Waits(Arc<Mutex<BTreeSet<u32>>>);
-
-impl Waits {
-    pub fn take(&self) -> BTreeSet<u32> {
-        std::mem::take(&mut self.0.lock())
-    }
-
-    pub fn add(&self, stages: impl IntoIterator<Item = u32>) {
-        self.0.lock().extend(stages);
-    }
-}
 
 impl Driver {
     /// Gives each part a driver of its own. The results are in the parts' order, and the first failure stops the others.

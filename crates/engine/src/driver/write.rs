@@ -19,10 +19,11 @@ use unskew_core::units::counted;
 use unskew_plan::Parts;
 use unskew_tables::Writers;
 
+use super::Fragment;
 use super::fragment::Exchanged;
 use super::parts::Part;
 use super::sort::{sorted, work_in};
-use super::{Driver, Fragment};
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::Outline;
 use crate::operators::NumberRowsExec;

@@ -32,6 +32,7 @@ pub use self::python::{PythonExec, PythonSpec, stored_call};
 pub use self::range_index::{Bound, RangeCondition};
 pub use self::range_join::{RangeJoin, RangeJoinExec};
 pub use self::sequence::SequenceExec;
+pub(crate) use self::sequence::run_plan;
 pub use self::series::{Series, SeriesExec};
 pub use self::stretches::{Stretches, once_per_stretch};
 

@@ -197,7 +197,8 @@ impl RangeIndex {
     }
 
     fn search(&self, run: Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
-        let (mut first, mut count) = (run.start, run.len());
+        let mut first = run.start;
+        let mut count = run.len();
         while count > 0 {
             let half = count / 2;
             first = std::hint::select_unpredictable(is_before(first + half), first + count - half, first);
@@ -208,9 +209,16 @@ impl RangeIndex {
 
     /// Visits the subtrees that cover a run, and enters only those whose greatest value passes.
     fn descend(&self, run: Range<usize>, passes: impl Fn(usize) -> bool, found: &mut Vec<u32>) {
-        let (mut low, mut high, mut pending) = (run.start + self.usable, run.end + self.usable, Vec::new());
+        let mut low = run.start + self.usable;
+        let mut high = run.end + self.usable;
+        let mut pending = Vec::new();
         while low < high {
-            pending.extend((low % 2 == 1).then_some(low).into_iter().chain((high % 2 == 1).then_some(high - 1)));
+            if low % 2 == 1 {
+                pending.push(low);
+            }
+            if high % 2 == 1 {
+                pending.push(high - 1);
+            }
             (low, high) = (low.div_ceil(2), high / 2);
         }
         while let Some(node) = pending.pop() {

@@ -145,7 +145,8 @@ impl Joining {
     }
 
     fn begin(&mut self, batch: RecordBatch) -> Result<()> {
-        let (condition, rows) = (&self.exec.join.condition, batch.num_rows());
+        let condition = &self.exec.join.condition;
+        let rows = batch.num_rows();
         let probes = match self.has_bounds.then(|| condition.probes(&batch)) {
             Some(Ok(probes)) => probes,
             Some(Err(_)) if rows > LEAST_HALVED_ROWS => {
@@ -187,7 +188,8 @@ impl Joining {
     fn by_status(&self, side: usize, batch: &RecordBatch, matched: &[bool]) -> Result<Option<RecordBatch>> {
         let Some(status) = self.kind.status[side] else { return Ok(None) };
         let is_kept = |matched: &bool| status == Status::Mark || *matched == (status == Status::Matched);
-        let (kept, schema) = (BooleanArray::from(matched.iter().map(is_kept).collect::<Vec<_>>()), self.exec.schema());
+        let kept = BooleanArray::from(matched.iter().map(is_kept).collect::<Vec<_>>());
+        let schema = self.exec.schema();
         let columns = self.exec.columns.iter().zip(schema.fields()).map(|(column, field)| match (column.side, side) {
             (JoinSide::Left, 0) | (JoinSide::Right, 1) => Ok(filter(batch.column(column.index), &kept)?),
             (JoinSide::None, _) => Ok(Arc::new(BooleanArray::from(matched.to_vec())) as ArrayRef),

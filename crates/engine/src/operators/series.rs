@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use unskew_tables::{operator_basics, single_partition};
 
 use super::{BATCH_ROWS, batch_of, display_name};
-use crate::task::Counters;
+use crate::counters::Counters;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Series {

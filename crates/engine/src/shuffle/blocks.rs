@@ -63,7 +63,8 @@ impl BlockIndex {
 impl Extent {
     /// `blocks` are the extent's bytes.
     pub fn decode(&self, mut blocks: Buffer) -> Result<Vec<RecordBatch>> {
-        let (mut position, mut batches) = (0, Vec::new());
+        let mut position = 0;
+        let mut batches = Vec::new();
         while let Some((length, rest)) = blocks.split_first_chunk::<LENGTH_BYTES>()
             && let length = u128::from_le_bytes(*length) as usize
             && length <= rest.len()

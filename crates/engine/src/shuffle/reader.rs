@@ -14,8 +14,8 @@ use unskew_core::rules::Size;
 use unskew_tables::{operator_basics, single_partition};
 
 use super::blocks::Blocks;
+use crate::counters::Counters;
 use crate::operators::{Gatherer, rows_in_batch};
-use crate::task::Counters;
 
 const FETCHES_AHEAD: usize = 4;
 
@@ -62,7 +62,8 @@ impl ExecutionPlan for ShuffleReadExec {
     operator_basics!("ShuffleReadExec");
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (counters, Size { rows, bytes }) = (Counters::of(&context), self.size);
+        let counters = Counters::of(&context);
+        let Size { rows, bytes } = self.size;
         let remote = self.segments.iter().filter(|segment| segment.blocks.is_remote());
         let remote_rows: u64 = remote.map(|segment| segment.rows.end - segment.rows.start).sum();
         counters.input_rows.fetch_add(rows, Relaxed);

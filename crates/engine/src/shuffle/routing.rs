@@ -162,7 +162,8 @@ fn place_in_ranges(
         place(&Bounds::new(bounds, &[]), &encode(order, &columns)?, 0..batch.num_rows());
         return Ok(());
     };
-    let (heads, tails) = (encode(&order[..1], &stretches.keys)?, encode(&order[1..], &columns[1..])?);
+    let heads = encode(&order[..1], &stretches.keys)?;
+    let tails = encode(&order[1..], &columns[1..])?;
     let mut known = HashMap::new();
     for (head, rows) in heads.iter().zip(stretches.rows) {
         place(known.entry(head).or_insert_with(|| Bounds::new(bounds, head.data())), &tails, rows);

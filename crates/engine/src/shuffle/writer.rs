@@ -30,7 +30,8 @@ pub async fn write(
 ) -> Result<Report> {
     let report = Report { bucket_bytes: vec![0; routing.buckets()], ..Report::default() };
     let mut writer = Writer { schema: rows.schema(), routing, batches: Vec::new(), buckets: Vec::new(), report };
-    let (mut position, mut held_bytes) = (0, 0);
+    let mut position = 0;
+    let mut held_bytes = 0;
     let mut collectors: Vec<_> = routing.watched.iter().map(|_| KeyCollector::default()).collect();
     while let Some(batch) = rows.try_next().await? {
         for (collector, column) in collectors.iter_mut().zip(&routing.watched) {
@@ -70,7 +71,8 @@ impl Writer<'_> {
     fn flush(&mut self, sink: &mut dyn ChunkSink) -> Result<()> {
         let (starts, order) = sort_by_bucket(&self.buckets, self.routing.buckets());
         let is_unmoved = order.len() == self.buckets.len() && order.is_sorted();
-        let (batches, order) = (std::mem::take(&mut self.batches), UInt32Array::from(order));
+        let batches = std::mem::take(&mut self.batches);
+        let order = UInt32Array::from(order);
         self.buckets.clear();
         if order.is_empty() {
             return Ok(());

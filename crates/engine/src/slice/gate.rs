@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use unskew_core::rules::Size;
 use unskew_tables::{NumberedBatches, NumberedRows, ScanExec, operator_basics, single_partition};
 
-use super::inlet::length;
+use super::inlet::{inlet, length, with_inlet};
 use super::slicer::{Rest, Slicer};
 use crate::Plan;
 use crate::operators::display_name;
@@ -44,6 +44,15 @@ impl GateExec {
         };
         Ok(self.inlet.execute(0, context)?.map_ok(number).boxed())
     }
+}
+
+/// The piece with a gate at its inlet, or `None` if the task has stopped.
+pub fn gated(slicer: &Arc<Slicer>, index: usize, piece: &Plan) -> Option<Result<Plan>> {
+    let inlet = inlet(piece);
+    if !slicer.begin_piece(index, length(inlet).is_some()) {
+        return None;
+    }
+    Some(with_inlet(piece, Arc::new(GateExec::new(Arc::clone(inlet), Arc::clone(slicer)))))
 }
 
 display_name!(GateExec);

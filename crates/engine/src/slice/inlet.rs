@@ -10,15 +10,12 @@ use datafusion::common::Result;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use unskew_tables::{ParseExec, ScanExec};
+use unskew_tables::ScanExec;
 
 use crate::Plan;
 use crate::join_kind::JoinKind;
-use crate::operators::{PythonExec, SequenceExec, SeriesExec, as_join};
+use crate::operators::{PythonExec, SeriesExec, as_join};
 use crate::shuffle::ShuffleReadExec;
-
-/// A guess, for text that has not been parsed.
-const RECORD_BYTES: u64 = 64;
 
 /// The input of which a node handles each row by itself.
 ///
@@ -66,22 +63,5 @@ pub fn part(inlet: &Plan, rows: Range<u64>) -> Option<Plan> {
         Some(Arc::new(SeriesExec::new(inlet.schema(), numbers.series.part(rows))))
     } else {
         Some(Arc::new(inlet.downcast_ref::<ScanExec>()?.part(rows)?))
-    }
-}
-
-/// The length of a piece's inlet if it has one, and else about as many rows as it reads.
-pub fn guess_rows(piece: &Plan) -> u64 {
-    let inlet = inlet(piece);
-    let inputs = inlet.children().into_iter().map(guess_rows);
-    if let Some(scan) = inlet.downcast_ref::<ScanExec>() {
-        scan.splits().iter().map(|split| split.size().rows).sum()
-    } else if inlet.is::<ParseExec>()
-        && let Some(chunks) = inlet.children()[0].downcast_ref::<ShuffleReadExec>()
-    {
-        chunks.size.bytes / RECORD_BYTES
-    } else if inlet.is::<SequenceExec>() {
-        inputs.fold(0, u64::saturating_add)
-    } else {
-        length(inlet).or(inputs.max()).unwrap_or(0)
     }
 }

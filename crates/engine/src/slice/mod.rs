@@ -6,13 +6,16 @@
 mod gate;
 mod inlet;
 mod slicer;
+mod slicing;
 mod steps;
 
 use serde::{Deserialize, Serialize};
 use unskew_core::rules::Size;
 
-pub(crate) use self::inlet::{guess_rows, inlet, length, part, with_inlet};
-pub(crate) use self::slicer::{Slicer, Slicing};
+pub use self::gate::gated;
+pub(crate) use self::inlet::{inlet, length, part, with_inlet};
+pub(crate) use self::slicer::Slicer;
+pub(crate) use self::slicing::{Slicing, guess_rows};
 pub(crate) use self::steps::has_uneven_rows;
 
 /// How far a task may go.

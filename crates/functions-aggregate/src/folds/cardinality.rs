@@ -135,7 +135,8 @@ impl Measured {
 
     /// The estimates are not quite in order, so the search must halve them where Java's does.
     fn place_of(&self, raw: f64) -> usize {
-        let (mut start, mut end) = (0, self.estimates.len());
+        let mut start = 0;
+        let mut end = self.estimates.len();
         while start < end {
             let middle = (start + end - 1) / 2;
             if self.estimates[middle] < raw { start = middle + 1 } else { end = middle }

@@ -98,7 +98,8 @@ impl Formulas<5> for Shape {
         let distance = value - mean;
         let [count, mean, m2] = Spread::add([count, mean, m2], value, value);
         let step = distance / count;
-        let (distance2, step2) = (distance * distance, step * step);
+        let distance2 = distance * distance;
+        let step2 = step * step;
         let m3 = m3 - 3.0 * step * m2 + distance * (distance2 - step2);
         let m4 = m4 - 4.0 * step * m3 - 6.0 * step2 * m2 + distance * (distance * distance2 - step * step2);
         [count, mean, m2, m3, m4]
@@ -134,8 +135,10 @@ impl Formulas<6> for Pairs {
     #[inline]
     fn add([count, mean_y, mean_x, syy, sxx, sxy]: [f64; 6], y: f64, x: f64) -> [f64; 6] {
         let count = count + 1.0;
-        let (dy, dx) = (y - mean_y, x - mean_x);
-        let (mean_y, mean_x) = (mean_y + dy / count, mean_x + dx / count);
+        let dy = y - mean_y;
+        let dx = x - mean_x;
+        let mean_y = mean_y + dy / count;
+        let mean_x = mean_x + dx / count;
         [count, mean_y, mean_x, syy + dy * (y - mean_y), sxx + dx * (x - mean_x), sxy + dy * (x - mean_x)]
     }
 

@@ -116,7 +116,8 @@ impl Summary {
             Sample { slack: sample.slack + slack, ..sample }
         };
         let mut merged = Vec::with_capacity(self.samples.len() + other.samples.len());
-        let (mut ours, mut theirs) = (0, 0);
+        let mut ours = 0;
+        let mut theirs = 0;
         while let (Some(our), Some(their)) = (self.samples.get(ours), other.samples.get(theirs)) {
             if our.value < their.value {
                 merged.push(widened(*our, theirs, other.count));

@@ -35,7 +35,8 @@ impl Total {
     fn add(rows: &mut Rows<Sums>, lists: &[ArrayRef], count: impl Fn(usize) -> i64) -> Result<()> {
         let mut mismatch = None;
         rows.each_growing(lists, Self::heap_size, |sums, row| {
-            let (vector, vectors) = (items::<Float32Type>(&lists[0], row), count(row));
+            let vector = items::<Float32Type>(&lists[0], row);
+            let vectors = count(row);
             match sums.vectors {
                 _ if vectors == 0 => {}
                 0 => sums.elements = vector.to_vec(),

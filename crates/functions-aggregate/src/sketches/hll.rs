@@ -7,8 +7,8 @@ use datasketches::hll::{HllSketch, HllType, HllUnion};
 use unskew_functions::{Function, param};
 use unskew_plan::{Result, Type, fail};
 
+use super::forms::{aggregate, as_it_is, combine, of_one, of_two, size_among, sketch};
 use super::keys::with_bytes;
-use super::{aggregate, as_it_is, combine, of_one, of_two, size_among, sketch};
 use crate::conditions::{HLL_INVALID_INPUT_SKETCH_BUFFER, HLL_INVALID_LG_K, HLL_UNION_DIFFERENT_LG_K};
 use crate::folds::sketch::{Recipe, Sketch};
 

@@ -11,7 +11,7 @@ use datasketches::kll::{KllFloat, KllSketch, KllValue};
 use unskew_functions::{Accepts, Call, Expr, Function, Inputs, param};
 use unskew_plan::{Result, Type, fail};
 
-use super::{aggregate, as_it_is, combine, of_one, of_two, size_among, sketch};
+use super::forms::{aggregate, as_it_is, combine, of_one, of_two, size_among, sketch};
 use crate::conditions::{
     KLL_INVALID_INPUT_SKETCH_BUFFER, KLL_SKETCH_INVALID_QUANTILE_RANGE, TYPE_CHECK_FAILURE_WITH_HINT,
 };

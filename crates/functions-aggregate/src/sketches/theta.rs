@@ -9,8 +9,8 @@ use datasketches::theta::{
 use unskew_functions::{Function, Parameter, param};
 use unskew_plan::{Error, Result, Type, fail};
 
+use super::forms::{aggregate, as_it_is, combine, of_one, of_two, size_among, sketch};
 use super::keys::{key, with_bytes};
-use super::{aggregate, as_it_is, combine, of_one, of_two, size_among, sketch};
 use crate::conditions::{SKETCH_INVALID_LG_NOM_ENTRIES, THETA_INVALID_INPUT_SKETCH_BUFFER};
 use crate::folds::sketch::{Recipe, Sketch};
 

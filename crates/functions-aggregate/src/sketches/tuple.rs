@@ -12,9 +12,9 @@ use datasketches::tuple::{
 use unskew_functions::{Function, Inputs, param};
 use unskew_plan::{Error, Result, Type, fail};
 
+use super::forms::{aggregate, as_it_is, combine, of_one, of_two, sketch};
 use super::keys::{key, with_bytes};
 use super::theta::{self, checked_size, size};
-use super::{aggregate, as_it_is, combine, of_one, of_two, sketch};
 use crate::conditions::{TUPLE_INVALID_INPUT_SKETCH_BUFFER, TUPLE_INVALID_SKETCH_MODE};
 use crate::folds::sketch::{Recipe, Sketch};
 

@@ -3,7 +3,7 @@
 use unskew_functions::Spelling;
 use unskew_plan::{Type, Unit, Units};
 
-use super::is_temporal;
+use super::operands::is_temporal;
 
 const WHOLE_DAYS: Type = Type::DayTime(Units::only(Unit::Day));
 

@@ -5,7 +5,7 @@ use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type};
 use unskew_functions::{Accepts, Call, Expr, Function, Inputs, param};
 use unskew_plan::{Result, Type, fail};
 
-use super::is_temporal;
+use super::operands::is_temporal;
 use crate::columns::{map_column, with_integer};
 use crate::conditions::ARITHMETIC_OVERFLOW;
 

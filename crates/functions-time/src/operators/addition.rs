@@ -3,7 +3,8 @@
 use unskew_functions::{Accepts, Builder, Expr, coercion};
 use unskew_plan::{Result, Type, Unit, Units};
 
-use super::{apply, converted, is_interval, mismatch, shifts, sums, wrong_operand};
+use super::operands::{apply, converted, is_interval, mismatch, wrong_operand};
+use super::{shifts, sums};
 use crate::extract::DAYS_OF;
 
 const WHOLE_DAYS: Units = Units::only(Unit::Day);

@@ -8,7 +8,7 @@ use arrow::compute::concat;
 use unskew_functions::{Builder, Call, Expr, Inputs, Kernel, Lambda};
 use unskew_plan::{Result, Semantics, UNSUPPORTED_FEATURE};
 
-use super::Operator;
+use super::operands::Operator;
 
 pub const OR_NULL: Kernel = Kernel { name: "or_null", run: evaluate };
 

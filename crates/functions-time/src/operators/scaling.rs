@@ -6,8 +6,8 @@ use unskew_functions::{Accepts, Builder, Expr, Inputs, Kernel, Outcome, Read, co
 use unskew_plan::{Result, Type, fail};
 use unskew_values::calendar::MICROS_PER_DAY;
 
+use super::operands::{apply, converted, is_interval, mismatch};
 use super::sums::narrowed;
-use super::{apply, converted, is_interval, mismatch};
 use crate::conditions::interval_overflow::WITH_SUGGESTION;
 use crate::conditions::{ARITHMETIC_OVERFLOW, DIVIDE_BY_ZERO, INTERVAL_DIVIDED_BY_ZERO, UNNAMED_ARITHMETIC};
 use crate::timeline::Step;

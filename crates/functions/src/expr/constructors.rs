@@ -158,7 +158,8 @@ impl Expr {
     }
 
     pub fn lambda(parameters: Vec<Expr>, body: Expr) -> Self {
-        let (data_type, nullable) = (body.data_type().clone(), body.nullable());
+        let data_type = body.data_type().clone();
+        let nullable = body.nullable();
         Self::new(Op::Lambda { parameters, body }, data_type, nullable)
     }
 

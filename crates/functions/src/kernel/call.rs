@@ -1,54 +1,18 @@
 //! One call of a kernel, as a function of DataFusion's.
 
 use std::hash::{Hash, Hasher};
-use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use arrow::array::new_empty_array;
 use arrow::datatypes::DataType;
 use datafusion_common::{DataFusionError, ScalarValue};
 use datafusion_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
-use serde::{Deserialize, Serialize};
-use unskew_plan::{Position, Result, Semantics, Type};
+use unskew_plan::Result;
 use unskew_values::{conform, to_arrow};
 
-use super::inputs::{Cache, Inputs};
+use super::inputs::Inputs;
+use super::portable::{Cache, KernelCall, Portable};
 use super::{Closure, Kernel};
-
-#[derive(Debug)]
-pub struct KernelCall {
-    pub kernel: Kernel,
-    pub portable: Portable,
-    pub closures: Vec<Closure>,
-    pub(super) layout: DataType,
-    pub(super) cache: Cache,
-}
-
-/// What a call was bound with. It travels to executors with the kernel's name and the closures.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Portable {
-    pub slots: Vec<Slot>,
-    pub result: Type,
-    pub semantics: Arc<Semantics>,
-    pub position: Option<Position>,
-}
-
-/// Where one of a kernel's arguments is among those that DataFusion passes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Slot {
-    Value {
-        argument: usize,
-        data_type: Type,
-    },
-    /// DataFusion passes what a lambda reads from the row, so its optimizer needs to know nothing of lambdas.
-    Lambda {
-        closure: usize,
-        captures: Range<usize>,
-        /// Which of the captures is the row's id.
-        row_id: Option<usize>,
-        data_type: Type,
-    },
-}
 
 impl KernelCall {
     pub fn new(kernel: Kernel, portable: Portable, closures: Vec<Closure>) -> Self {
@@ -112,9 +76,12 @@ impl PartialEq for KernelCall {
 
 impl Eq for KernelCall {}
 
+/// It must cover all that tells two calls apart. DataFusion takes calls with the same name, arguments and hash for a
+/// common subexpression, and would compute `transform(a, x -> x + 1)` in place of `transform(a, x -> x + 2)`.
 impl Hash for KernelCall {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.kernel.hash(state);
-        self.portable.result.hash(state);
+        self.portable.hash(state);
+        self.closures.hash(state);
     }
 }

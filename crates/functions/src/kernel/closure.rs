@@ -26,6 +26,13 @@ impl PartialEq for Closure {
     }
 }
 
+impl Hash for Closure {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.inputs.hash(state);
+        self.body.hash(state);
+    }
+}
+
 impl Closure {
     pub(crate) fn schema_of(types: Vec<DataType>) -> Result<DFSchema> {
         let fields = types.into_iter().enumerate().map(|(index, of)| Field::new(index.to_string(), of, true));

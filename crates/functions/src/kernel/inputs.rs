@@ -1,7 +1,6 @@
 //! What a kernel is given for one batch.
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Datum, Scalar};
@@ -9,15 +8,12 @@ use arrow::datatypes::{DataType, Field};
 use datafusion_common::config::ConfigOptions;
 use datafusion_expr::type_coercion::functions::fields_with_udf;
 use datafusion_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF};
-use parking_lot::Mutex;
 use unskew_plan::{Error, Result, Semantics, Type};
 
 use super::{KernelCall, Lambda, Slot};
 
 /// A column of patterns may hold any number of them.
 const MAX_CACHED: usize = 64;
-
-pub(super) type Cache = Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>;
 
 /// The arguments are in their types' layouts, and there is at least one row.
 pub struct Inputs<'a> {

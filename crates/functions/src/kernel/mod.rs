@@ -5,6 +5,7 @@ mod call;
 mod closure;
 mod inputs;
 mod limits;
+mod portable;
 mod rows;
 mod short_circuit;
 pub(crate) mod storing;
@@ -14,10 +15,10 @@ use std::hash::{Hash, Hasher};
 use arrow::array::ArrayRef;
 use unskew_plan::Result;
 
-pub use self::call::{KernelCall, Portable, Slot};
 pub use self::closure::{Closure, Lambda};
 pub use self::inputs::Inputs;
 pub use self::limits::check_length;
+pub use self::portable::{KernelCall, Portable, Slot};
 pub use self::rows::{Outcome, Read, Values};
 pub use self::short_circuit::guard_failures;
 

@@ -24,11 +24,9 @@ use super::conditions::{RECURSIVE_VIEW, VIEW_EXCEED_MAX_NESTED_DEPTH};
 use super::names::table_name;
 use super::state::{Address, TemporaryView, ViewRows};
 use super::views::{as_declared, semantics_of};
-use crate::binding::scan_files;
 use crate::columns::file_tables;
 use crate::lake::Within;
-use crate::python::Functions;
-use crate::session::Session;
+use crate::session::{Functions, Session};
 
 const MAX_VIEW_DEPTH: usize = 100;
 
@@ -380,4 +378,10 @@ fn scan_as(address: &Address, files: Arc<FileTable>, columns: &[Field]) -> Resul
 /// The binder runs on a thread of its own, which may block.
 fn wait<F: Future>(work: F) -> F::Output {
     Handle::current().block_on(work)
+}
+
+/// All the rows of some files. As in Spark, NULL may turn up anywhere in them.
+pub fn scan_files(name: &str, files: Arc<FileTable>) -> Result<Bound> {
+    let fields = files.fields().iter().map(Field::as_nullable).collect();
+    Bound::scan_files(name, files.provider(), fields, Some(files.with_facts()))
 }

@@ -11,6 +11,7 @@ mod names;
 mod state;
 mod views;
 
+pub use self::lookup::scan_files;
 pub(crate) use self::lookup::{Lookup, Reads};
 pub(crate) use self::names::{Named, database_name};
 pub use self::names::{TableInfo, TableKind};

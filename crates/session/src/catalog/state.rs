@@ -1,6 +1,6 @@
 //! What a session knows beside the warehouse.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use unskew_binder::Bound;
 use unskew_functions::Expr;
 use unskew_plan::Field;
-use unskew_tables::Source;
-use unskew_tables::catalog::{DEFAULT_DATABASE, TableName, View};
+use unskew_tables::catalog::{DEFAULT_DATABASE, Properties, TableName, View};
+use unskew_tables::{Source, lake};
 
 use super::given::GivenTables;
 
@@ -67,7 +67,7 @@ pub struct Catalog {
     views: Arc<Views>,
     global_views: Arc<Mutex<Views>>,
     pub(crate) given: GivenTables,
-    pub(crate) others: crate::lake::Catalogs,
+    pub(crate) others: Catalogs,
     pub(crate) variables: Arc<BTreeMap<String, Variable>>,
     pub(super) cached: Arc<BTreeMap<Address, Option<Kept>>>,
     pub(super) changed_paths: Arc<BTreeSet<String>>,
@@ -155,4 +155,12 @@ impl fmt::Display for Address {
             None => f.write_str(self.last_part()),
         }
     }
+}
+
+#[derive(Clone, Default)]
+pub struct Catalogs {
+    /// By their settings. A server's keep their tokens from one statement to the next.
+    pub(crate) connected: Arc<Mutex<HashMap<(String, Properties), lake::Catalog>>>,
+    /// Those whose secrets a client has from its server, and must not send elsewhere.
+    pub(crate) sealed: Arc<BTreeSet<String>>,
 }

@@ -10,6 +10,7 @@ use unskew_tables::catalog::{Change, Entry, Selector, Table, TableName};
 use unskew_tables::{Destination, Format, Manner, SaveMode};
 
 use super::columns::{DEFAULT, check_distinct, note, position_of, unresolved};
+use super::pairing::Pairing;
 use crate::catalog::Named;
 use crate::catalog::conditions::TABLE_OPERATION;
 use crate::catalog::conditions::{
@@ -33,24 +34,6 @@ enum Prepared {
     Lake(Box<crate::lake::LakeInsert>),
     /// Its partition exists, and it says `IF NOT EXISTS`.
     Needless,
-}
-
-/// How a query's columns find those of the table.
-pub enum Pairing {
-    ByPosition,
-    ByName,
-    /// By position, with the columns of a list.
-    Listed(Vec<String>),
-}
-
-impl Pairing {
-    pub fn of(by_name: bool, columns: Vec<String>) -> Self {
-        match by_name {
-            _ if !columns.is_empty() => Self::Listed(columns),
-            true => Self::ByName,
-            false => Self::ByPosition,
-        }
-    }
 }
 
 impl Session {

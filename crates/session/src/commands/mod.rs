@@ -6,6 +6,7 @@ mod databases;
 mod definition;
 mod describe;
 mod insert;
+mod pairing;
 mod partitions;
 mod refresh;
 mod rows;
@@ -20,7 +21,8 @@ use unskew_plan::{Command, Error, Result};
 use crate::session::Session;
 
 pub(crate) use self::columns::{COMMENT, DEFAULT, check_distinct, position_of, set_note, unresolved};
-pub(crate) use self::insert::{Pairing, default_value};
+pub(crate) use self::insert::default_value;
+pub(crate) use self::pairing::Pairing;
 pub(crate) use self::tables::column_for;
 
 impl Session {

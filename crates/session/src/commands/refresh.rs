@@ -13,7 +13,8 @@ impl Session {
         match command {
             Cache::Table { name, is_lazy, query } => {
                 if let Some(query) = query {
-                    let (lifetime, if_exists) = (Lifetime::Session, IfExists::Fail);
+                    let lifetime = Lifetime::Session;
+                    let if_exists = IfExists::Fail;
                     let name = name.clone();
                     let view = CreateView {
                         name,

@@ -1,10 +1,8 @@
 //! The Iceberg catalogs that the settings describe, and the commands on their namespaces.
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use parking_lot::Mutex;
 use unskew_engine::error_of;
 use unskew_plan::command::Database;
 use unskew_plan::{Result, UNSUPPORTED_FEATURE, fail};
@@ -18,14 +16,6 @@ use crate::session::Session;
 
 const PREFIX: &str = "spark.sql.catalog.";
 const DEFAULT_CATALOG: &str = "spark.sql.defaultCatalog";
-
-#[derive(Clone, Default)]
-pub struct Catalogs {
-    /// By their settings. A server's keep their tokens from one statement to the next.
-    connected: Arc<Mutex<HashMap<(String, Properties), Catalog>>>,
-    /// Those whose secrets a client has from its server, and must not send elsewhere.
-    sealed: Arc<BTreeSet<String>>,
-}
 
 /// A table or a namespace of a catalog.
 pub struct Within {

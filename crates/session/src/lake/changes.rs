@@ -22,8 +22,8 @@ use unskew_tables::{FileTable, Format, Options};
 
 use super::names::Target;
 use super::write::note_reads;
-use crate::binding::scan_files;
 use crate::catalog::conditions::{DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE, MERGE_CARDINALITY_VIOLATION};
+use crate::catalog::scan_files;
 use crate::commands::{column_for, default_value};
 use crate::executor::Run;
 use crate::query::Query;

@@ -103,7 +103,8 @@ impl Session {
 
     /// A name for a table that exists must describe it as it is, or not at all.
     async fn check_adopted(&self, found: &LakeTable, command: &CreateTable) -> Result<()> {
-        let (asked, own) = (self.declared(command, None).await?, found.definition());
+        let asked = self.declared(command, None).await?;
+        let own = found.definition();
         let is_same =
             |(a, b): (&Field, &Field)| a.name.eq_ignore_ascii_case(&b.name) && a.data_type.is_same(&b.data_type);
         let has_columns =

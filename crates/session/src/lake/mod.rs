@@ -10,5 +10,5 @@ mod names;
 mod rows;
 mod write;
 
-pub(crate) use self::catalogs::{Catalogs, Within};
+pub(crate) use self::catalogs::Within;
 pub(crate) use self::insert::LakeInsert;

@@ -2,7 +2,8 @@ use unskew_plan::command::{IfExists, InsertTarget, Setting};
 use unskew_plan::relation::Step;
 use unskew_plan::{Command, RelationKind, Result, Semantics, Statement};
 
-use crate::{Parameters, parse_statement};
+use crate::parameters::Parameters;
+use crate::parse_statement;
 
 fn parse(text: &str) -> Result<Statement> {
     parse_statement(text, &Semantics::default(), &Parameters::default())

@@ -13,8 +13,8 @@ use datafusion::common::Result;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
+use super::block::{Batches, Block, damaged};
 use super::columns::{Projection, StoredColumn};
-use super::{Batches, Block, damaged};
 use crate::Options;
 use crate::conditions::raised;
 use crate::context::Context;

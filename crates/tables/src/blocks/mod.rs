@@ -4,12 +4,12 @@
 
 mod avro;
 mod avro_writer;
+mod block;
 mod columns;
 mod orc;
 mod orc_columns;
 mod orc_writer;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -21,10 +21,12 @@ use serde::{Deserialize, Serialize};
 use unskew_records::ignored;
 
 pub use self::avro_writer::AvroFormat;
+pub use self::block::Block;
+use self::block::{Batches, damaged};
 use self::columns::{Projection, StoredColumn};
 pub use self::orc_writer::OrcFormat;
 use crate::Options;
-use crate::conditions::{CANNOT_MERGE_SCHEMAS, UNABLE_TO_INFER_SCHEMA, UNREADABLE_FILE, blame, refuse};
+use crate::conditions::{CANNOT_MERGE_SCHEMAS, UNABLE_TO_INFER_SCHEMA, blame, refuse};
 use crate::context::{Context, Manner};
 use crate::data_file::DataFile;
 use crate::format::Format;
@@ -33,22 +35,6 @@ use crate::stores::Stores;
 use crate::types::table_column;
 
 const FILES_AT_ONCE: usize = 16;
-
-/// What a library decodes. A damaged file may make it panic.
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Block {
-    pub bytes: Range<u64>,
-    /// For Avro, a guess.
-    pub rows: u64,
-}
-
-impl Block {
-    pub fn stored_bytes(&self) -> u64 {
-        self.bytes.end - self.bytes.start
-    }
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum BlockDecoder {
@@ -90,10 +76,6 @@ impl BlockDecoder {
         };
         stream::once(opened).try_flatten().boxed()
     }
-}
-
-fn damaged(file: &DataFile, cause: impl std::fmt::Display) -> datafusion::error::DataFusionError {
-    blame(UNREADABLE_FILE, &file.location, cause.to_string())
 }
 
 #[derive(Clone)]

@@ -19,9 +19,10 @@ use serde::{Deserialize, Serialize};
 use unskew_values::json_schema::{self, Fidelity};
 use unskew_values::{Zone, to_arrow};
 
+use super::block::{Batches, Block, damaged};
 use super::columns::{Projection, StoredColumn};
-use super::orc_writer::{EPOCH_MICROS, SPARK_TYPE, plain_chunk};
-use super::{Batches, Block, damaged};
+use super::orc_columns::{EPOCH_MICROS, SPARK_TYPE};
+use super::orc_writer::plain_chunk;
 use crate::conditions::raised;
 use crate::data_file::DataFile;
 use crate::parquet::{Leaf, Rebase, Shape, caught, plain_type};

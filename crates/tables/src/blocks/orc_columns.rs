@@ -15,7 +15,10 @@ use orc_rust::proto::{self, StringPair, stream};
 use unskew_plan::Type;
 use unskew_values::Zone;
 
-use super::orc_writer::{EPOCH_MICROS, SPARK_TYPE};
+/// Timestamps count from the start of 2015, on the writer's clock.
+pub const EPOCH_MICROS: i64 = 1_420_070_400_000_000;
+/// The attribute under which Spark notes a type that ORC lacks.
+pub const SPARK_TYPE: &str = "spark.sql.catalyst.type";
 
 const LONGEST_GROUP: usize = 128;
 const SHORTEST_RUN: usize = 3;
@@ -95,7 +98,8 @@ impl Columns {
         column.has_null |= values.len() < all.len();
         let mut listed = |offsets: &[i32], items: &[ArrayRef]| {
             write_numbers(offsets.windows(2).map(|ends| (ends[1] - ends[0]) as u64), &mut column.second);
-            let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+            let first = offsets[0] as usize;
+            let last = offsets[offsets.len() - 1] as usize;
             items.iter().map(|items| items.slice(first, last - first)).collect()
         };
         let parts: Vec<ArrayRef> = match values.data_type() {

@@ -21,10 +21,6 @@ use crate::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, raised, refuse};
 use crate::context::Context;
 use crate::encoder::Encoder;
 
-/// Timestamps count from the start of 2015, on the writer's clock.
-pub const EPOCH_MICROS: i64 = 1_420_070_400_000_000;
-/// The attribute under which Spark notes a type that ORC lacks.
-pub const SPARK_TYPE: &str = "spark.sql.catalyst.type";
 const MAGIC: &str = "ORC";
 const STRIPE_BYTES: usize = 16 << 20;
 const CHUNK_BYTES: usize = 256 << 10;

@@ -77,7 +77,8 @@ fn note_journals(listed: &[DataFile], candidates: &mut Candidates) -> bool {
 fn journal_folder_of(file: &Location) -> Option<Location> {
     let path = file.as_str();
     let (start, _) = path.match_indices(FOLDER).find(|(start, _)| {
-        let (before, after) = (&path[..*start], &path[start + FOLDER.len()..]);
+        let before = &path[..*start];
+        let after = &path[start + FOLDER.len()..];
         (before.is_empty() || before.ends_with('/')) && after.starts_with("/_")
     })?;
     Some(file.at(path[..start].trim_end_matches('/')))

@@ -26,7 +26,8 @@ impl Read {
         if Arc::ptr_eq(&self.table.version.files, &latest.version.files) {
             return Ok(());
         }
-        let (then, now) = (self.table.surviving(state, &self.filters)?, latest.surviving(state, &self.filters)?);
+        let then = self.table.surviving(state, &self.filters)?;
+        let now = latest.surviving(state, &self.filters)?;
         let then = then.iter().map(|file| &self.table.version.files[*file]);
         check_same(&latest.version, then, now.iter().map(|file| &latest.version.files[*file]))
     }

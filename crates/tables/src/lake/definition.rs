@@ -39,12 +39,6 @@ impl Definition {
         self.properties.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
     }
 
-    /// A property of Delta's in its proper letter case, from what follows `delta.` in any.
-    pub fn delta_property(name: &str) -> String {
-        let key = format!("delta.{name}");
-        super::delta::properties().find(|known| known.eq_ignore_ascii_case(&key)).map_or(key, str::to_owned)
-    }
-
     /// Whether Iceberg lets a column of numbers change its type so.
     pub fn is_widening(from: &Type, to: &Type) -> bool {
         match (from, to) {

@@ -5,7 +5,7 @@ use datafusion::common::Result;
 use futures::TryStreamExt;
 use object_store::{ObjectStoreExt, PutMode};
 
-use super::version::Outcome;
+use super::outcome::Outcome;
 use crate::background::blocking;
 use crate::data_file::DataFile;
 use crate::location::{Location, about};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, UInt64Array, new_empty_array};
+use arrow::array::{ArrayRef, UInt64Array};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::Session;
@@ -14,6 +14,7 @@ use roaring::RoaringTreemap;
 use unskew_plan::FileFact;
 
 use super::LakeTable;
+use super::table::{FILE_NUMBER, array_of};
 use super::version::{Bounds, LakeFile};
 use crate::data_file::DataFile;
 use crate::file_facts;
@@ -21,8 +22,6 @@ use crate::parquet::{Known, Pruner};
 use crate::provider::{Scannable, filter_on};
 use crate::scalar::Scalar;
 use crate::scan::{Amendments, Decoder, Part, Reader, ScanExec, Split};
-
-pub const FILE_NUMBER: &str = "_metadata/file_number";
 
 /// A file that is to be read.
 pub struct Chosen<'a> {
@@ -183,12 +182,4 @@ fn known(bounds: Vec<Bounds>, data_type: &DataType) -> Known {
         least: array_of(bounds.iter().map(|file| file.least.clone()), data_type).ok(),
         greatest: array_of(bounds.into_iter().map(|file| file.greatest), data_type).ok(),
     }
-}
-
-pub fn array_of(values: impl ExactSizeIterator<Item = Option<ScalarValue>>, data_type: &DataType) -> Result<ArrayRef> {
-    if values.len() == 0 {
-        return Ok(new_empty_array(data_type));
-    }
-    let null = ScalarValue::try_new_null(data_type)?;
-    ScalarValue::iter_to_array(values.map(|value| value.unwrap_or_else(|| null.clone())))
 }

@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::Expr;
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 use unskew_plan::{Field, FileFact, Type};
 use unskew_records::options::Options;
 
-use super::scan::{FILE_NUMBER, array_of};
 use super::travel::Travel;
 use super::{Address, Definition, Version, history};
 use crate::conditions::{PATH_NOT_FOUND, blame};
@@ -24,6 +23,8 @@ use crate::partitions::Partitions;
 use crate::provider::Provider;
 use crate::source::Source;
 use crate::types::noted_column;
+
+pub const FILE_NUMBER: &str = "_metadata/file_number";
 
 /// Options that jobs give for every format, or that only size Spark's tasks.
 const INERT_OPTIONS: [&str; 9] = [
@@ -169,4 +170,12 @@ impl std::fmt::Debug for LakeTable {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{}", self.version.address)
     }
+}
+
+pub fn array_of(values: impl ExactSizeIterator<Item = Option<ScalarValue>>, data_type: &DataType) -> Result<ArrayRef> {
+    if values.len() == 0 {
+        return Ok(new_empty_array(data_type));
+    }
+    let null = ScalarValue::try_new_null(data_type)?;
+    ScalarValue::iter_to_array(values.map(|value| value.unwrap_or_else(|| null.clone())))
 }

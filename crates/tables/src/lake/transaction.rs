@@ -1,6 +1,6 @@
 //! One commit to a Delta or Iceberg table, from its first file to its entry in the log.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use unskew_plan::{Field, Transform, Type};
 use unskew_records::options::Options;
 
 use super::conflicts::{self, Read};
-use super::version::{Change, LakeFile, Outcome, Partition, Version};
+use super::outcome::Outcome;
+use super::version::{Change, LakeFile, Operation, Partition, Version};
 use super::{Definition, LakeTable, delta};
 use crate::background::{self, pause_up_to};
 use crate::format::Format;
@@ -45,15 +46,6 @@ pub enum Removal {
     Written,
     /// By their numbers.
     Files(Vec<usize>),
-}
-
-/// What the table's history says of a commit.
-#[derive(Default)]
-pub struct Operation {
-    pub name: &'static str,
-    pub parameters: BTreeMap<&'static str, String>,
-    pub metrics: BTreeMap<&'static str, u64>,
-    pub user_metadata: Option<String>,
 }
 
 /// Dropping it discards whatever was written.

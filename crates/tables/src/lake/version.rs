@@ -1,6 +1,6 @@
 //! One state of a table, in terms that both formats share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,7 +9,7 @@ use roaring::RoaringTreemap;
 use unskew_plan::Field;
 
 use super::history::Commit;
-use super::transaction::Operation;
+use super::outcome::Outcome;
 use super::{Address, Definition};
 use crate::context::Context;
 use crate::data_file::DataFile;
@@ -79,14 +79,6 @@ pub struct Change<'a> {
     pub is_blind: bool,
 }
 
-pub enum Outcome {
-    Committed,
-    /// Another writer was quicker.
-    Overtaken,
-    /// The commit may or may not count.
-    Unknown(String),
-}
-
 /// What only a table's format knows.
 #[async_trait]
 pub trait Log: Send + Sync {
@@ -141,4 +133,13 @@ pub fn by_partition(mut files: Vec<LakeFile>) -> Arc<[LakeFile]> {
     }
     files.sort_by_cached_key(|file| first_seen[&file.partition].0);
     files.into()
+}
+
+/// What the table's history says of a commit.
+#[derive(Default)]
+pub struct Operation {
+    pub name: &'static str,
+    pub parameters: BTreeMap<&'static str, String>,
+    pub metrics: BTreeMap<&'static str, u64>,
+    pub user_metadata: Option<String>,
 }

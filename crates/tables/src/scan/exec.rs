@@ -10,7 +10,6 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{StreamExt, TryStreamExt, future, stream};
 use itertools::Itertools;
 
-use super::facts::Narrowing;
 use super::numbered::NumberedBatches;
 use super::reader::{Decoder, Reader};
 use super::split::{Part, Split};
@@ -129,4 +128,13 @@ impl ExecutionPlan for ScanExec {
         let rows = self.numbered_batches(context).map_ok(|rows| rows.batch);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
+}
+
+/// What a join's keys have done to a scan.
+#[derive(Clone, Debug)]
+pub struct Narrowing {
+    pub column: String,
+    pub position: usize,
+    pub keys: u64,
+    pub skipped_splits: usize,
 }

@@ -7,7 +7,7 @@ use arrow::datatypes::Field;
 use datafusion::common::{Result, ScalarValue};
 use itertools::Itertools;
 
-use super::exec::ScanExec;
+use super::exec::{Narrowing, ScanExec};
 use super::keys::{KeySet, whole_numbers};
 use super::reader::{Decoder, Reader};
 use super::sieve::KeyFilter;
@@ -24,15 +24,6 @@ pub struct ColumnGuess {
     pub range: Option<RangeInclusive<i64>>,
     pub distinct: Option<u64>,
     pub null_share: f64,
-}
-
-/// What a join's keys have done to a scan.
-#[derive(Clone, Debug)]
-pub struct Narrowing {
-    pub column: String,
-    pub position: usize,
-    pub keys: u64,
-    pub skipped_splits: usize,
 }
 
 /// Where a scan gets a column from, by its position there.

@@ -186,7 +186,9 @@ impl KeySet {
         let passing = match self.least >> RING_BITS == self.greatest >> RING_BITS {
             // All keys within the range turn the ring alike.
             true => {
-                let (first, span, mask) = (place(self.least), self.greatest.abs_diff(self.least), self.ring.len() - 1);
+                let first = place(self.least);
+                let span = self.greatest.abs_diff(self.least);
+                let mask = self.ring.len() - 1;
                 let ring = &self.ring[..=mask];
                 bits_of(&keys, |key| {
                     let offset = key.wrapping_sub(self.least) as u64;

@@ -4,10 +4,11 @@ use datafusion::common::{Result, plan_datafusion_err};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use url::Url;
 
+use super::StoreSettings;
 use super::http::Connector;
 use super::patience::Patience;
 use super::settings::{Keys, variable};
-use super::{Store, StoreSettings};
+use super::store::Store;
 
 /// A token is good for every account, so a URL must not be able to send it to any other domain.
 const CLOUDS: [&str; 4] =

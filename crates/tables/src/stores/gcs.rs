@@ -10,10 +10,11 @@ use object_store::client::{HttpClient, HttpError, HttpRequest, HttpResponse, Htt
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey};
 use url::Url;
 
+use super::StoreSettings;
 use super::http::Connector;
 use super::patience::Patience;
 use super::settings::{Keys, variable};
-use super::{Store, StoreSettings};
+use super::store::Store;
 
 const EMULATOR: &str = "STORAGE_EMULATOR_HOST";
 const KEY_FILE: &str = "auth.service.account.json.keyfile";

@@ -10,6 +10,7 @@ mod patience;
 mod s3;
 mod settings;
 mod steady;
+mod store;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,33 +19,12 @@ use datafusion::common::{Result, plan_err};
 use datafusion::execution::TaskContext;
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
-use object_store::multipart::MultipartStore;
 use parking_lot::Mutex;
 
 pub use self::http::{escaped_name, is_empty_name, unescaped};
-use self::patience::Patience;
 pub use self::settings::StoreSettings;
-use self::steady::Steady;
+pub use self::store::{REQUESTS_AT_ONCE, Store};
 use crate::location::Location;
-
-/// How many requests to have in flight when there is one for each file.
-pub const REQUESTS_AT_ONCE: usize = 32;
-
-/// One bucket, or the local disk.
-#[derive(Clone)]
-pub struct Store {
-    pub objects: Arc<dyn ObjectStore>,
-    /// `None` for the local disk.
-    pub uploads: Option<Arc<dyn MultipartStore>>,
-}
-
-impl Store {
-    fn remote(client: impl ObjectStore + MultipartStore, patience: Patience) -> Self {
-        let client = Arc::new(client);
-        let objects = Steady::new(Arc::clone(&client) as _, patience);
-        Self { objects: Arc::new(objects), uploads: Some(client) }
-    }
-}
 
 /// Connects to a bucket when it is first named. Other settings need other `Stores`.
 #[derive(Default)]
@@ -84,5 +64,11 @@ impl Stores {
         };
         connected.insert(origin, store.clone());
         Ok(store)
+    }
+}
+
+impl Location {
+    pub fn store(&self, stores: &Stores) -> Result<Arc<dyn ObjectStore>> {
+        Ok(stores.get(self)?.objects)
     }
 }

@@ -161,7 +161,8 @@ impl Download {
             };
             let can_resume = self.options.if_match.is_some();
             let Some(pause) = attempts.after(setback).filter(|_| can_resume) else {
-                let (offset, count) = (self.remaining.start, attempts.setbacks());
+                let offset = self.remaining.start;
+                let count = attempts.setbacks();
                 let message = format!("gave up at byte {offset} after {count} attempt(s): {cause}");
                 return Err(Error::Generic { store: "download", source: message.into() });
             };

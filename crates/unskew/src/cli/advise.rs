@@ -8,7 +8,8 @@ use unskew_session::{split, written};
 
 use crate::args::{self, Language, Prose};
 use crate::setup::read_script;
-use crate::{Stop, print, privacy, records};
+use crate::stop::Stop;
+use crate::{print, privacy, records};
 
 /// A name that the session knows stands for its table. Anything else is a path.
 fn relation(session: &mut Session, source: &str, name: &str) -> String {

@@ -10,7 +10,8 @@ use unskew_diagnose::Diagnosis;
 use crate::args::{Check, Prose};
 use crate::diagnose::read_log;
 use crate::setup::read_text;
-use crate::{Stop, failure, print, privacy, records};
+use crate::stop::{Stop, failure};
+use crate::{print, privacy, records};
 
 /// As `doctor` has it by default.
 const IMBALANCE: f64 = 4.0;

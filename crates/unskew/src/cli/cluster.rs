@@ -7,7 +7,8 @@ use unskew_engine::resources::Resources;
 use unskew_session::FunctionCodec;
 
 use crate::args::{Executor, Scheduler};
-use crate::{Stop, logs};
+use crate::logs;
+use crate::stop::Stop;
 
 pub async fn scheduler(Scheduler { bind, tls, .. }: Scheduler) -> Result<(), Stop> {
     let network = tls.for_server(bind)?;

@@ -7,7 +7,8 @@ use unskew_diagnose::report::Page;
 
 use crate::args::Demo;
 use crate::setup::stores;
-use crate::{Stop, failure, print, records};
+use crate::stop::{Stop, failure};
+use crate::{print, records};
 
 const GIANTS: [(&str, f64); 2] = [("CORP-MEGA-001", 5e6), ("CORP-MEGA-002", 3e6)];
 const ORDINARY_ACCOUNTS: u64 = 60;
@@ -60,7 +61,8 @@ pub async fn run(session: &mut Session, demo: &Demo) -> Result<(), Stop> {
     if runs[0].1 != runs[1].1 {
         return Err(failure("the two runs disagree", "please report this"));
     }
-    let (answer, ratio) = (String::from_utf8_lossy(&runs[0].1), runs[0].0 / runs[1].0);
+    let answer = String::from_utf8_lossy(&runs[0].1);
+    let ratio = runs[0].0 / runs[1].0;
     print::text(format!(
         "Both runs answer:\n{answer}\nThe slowest task of the join is {ratio:.1} times shorter with skew handling.\nOpen {} to see that run.\n", demo.report
     ))
@@ -110,7 +112,8 @@ fn describe(stage: &Stage, full_bar_ms: f64) -> String {
         );
     }
     text += &format!("  the join ran as {} tasks:\n", stage.tasks.len());
-    let (times, rows) = (stage.spread(|task| task.duration_ms), stage.spread(|task| task.input_rows as f64));
+    let times = stage.spread(|task| task.duration_ms);
+    let rows = stage.spread(|task| task.input_rows as f64);
     for (label, (ms, rows)) in ["least", "median", "most"].into_iter().zip(times.into_iter().zip(rows)) {
         let bar = "#".repeat((ms / full_bar_ms * BAR_WIDTH).ceil() as usize);
         text += &format!("  {label:>8} {:>11} rows {ms:>8.1} ms {bar}\n", units::count(rows as u64));

@@ -9,8 +9,10 @@ use unskew_diagnose::{Application, Diagnosis};
 use unskew_tables::Stores;
 
 use crate::args::{self, Prose, Trends};
+use crate::logs::note;
 use crate::setup::stores;
-use crate::{Stop, failure, note, print, privacy, records};
+use crate::stop::{Stop, failure};
+use crate::{print, privacy, records};
 
 const RUNS_READ_AT_ONCE: usize = 16;
 
@@ -65,8 +67,9 @@ async fn read_runs(
         let run = unskew_tables::read_file(stores, &file).await.map_err(|error| Error::from(error).to_string());
         (run.and_then(|json| Run::parse(&json)), file)
     };
-    let (mut read, mut runs, mut wanted) =
-        (stream::iter(files).map(read).buffered(RUNS_READ_AT_ONCE), Vec::new(), None::<Run>);
+    let mut read = stream::iter(files).map(read).buffered(RUNS_READ_AT_ONCE);
+    let mut runs = Vec::new();
+    let mut wanted = None::<Run>;
     while let Some((run, file)) = read.next().await {
         match run {
             Ok(mut run) => {

@@ -12,7 +12,8 @@ use unskew_tls::Protocols;
 use unskew_ui::{Executor, Executors, Server, Site};
 
 use crate::args::{Setup, Sql};
-use crate::{Stop, failure, logs};
+use crate::logs;
+use crate::stop::{Stop, failure};
 
 pub fn token(flag: Option<&String>) -> Option<String> {
     flag.cloned().or_else(|| std::env::var("SPARK_CONNECT_AUTHENTICATE_TOKEN").ok())

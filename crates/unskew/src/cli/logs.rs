@@ -1,17 +1,22 @@
 //! A server's log on standard error, as text or as one JSON object a line.
 
+use std::io::Write;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use clap::{CommandFactory, Parser};
+use tokio::signal::unix::SignalKind;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
+use unskew::Error;
 use unskew_diagnose::text::printable;
 
 use crate::args::{LogFormat, LogLevel, Logging};
+use crate::failure::Failure;
 use crate::json_log::JsonLog;
-use crate::{note, privacy};
+use crate::privacy;
 
 static IS_KEPT: AtomicBool = AtomicBool::new(false);
 
@@ -57,4 +62,9 @@ pub fn error(text: impl std::fmt::Display) {
 
 fn one_line(text: impl std::fmt::Display) -> String {
     printable(&privacy::without_secrets(&text.to_string()))
+}
+
+/// Writes to standard error, which may be closed.
+pub fn note(text: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{}", privacy::without_secrets(&text.to_string()));
 }

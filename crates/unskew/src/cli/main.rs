@@ -14,11 +14,13 @@ mod print;
 mod privacy;
 mod progress;
 mod records;
+mod script;
 #[cfg(feature = "serve")]
 mod serve;
 mod setup;
 mod shell;
 mod sql;
+mod stop;
 mod tls;
 
 use std::io::Write;
@@ -29,29 +31,15 @@ use unskew::Error;
 
 use self::args::{Cli, Command};
 use self::failure::Failure;
+use self::logs::note;
 use self::setup::{builder, in_session};
+use self::stop::{Stop, failure, interruptible};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The driver recurses as deeply as a plan is nested.
 const STACK_BYTES: usize = 256 << 20;
-
-/// Why a command did not run to its end.
-pub enum Stop {
-    Failed(Failure),
-    /// `check` or `--check` found what it looks for.
-    Found(String),
-    Signal(i32),
-    /// Whoever read standard output has gone, as `head` does.
-    PipeClosed,
-}
-
-impl<E: Into<Failure>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Stop::Failed(error.into())
-    }
-}
 
 fn main() {
     let command = Cli::parse().command;
@@ -102,26 +90,6 @@ async fn run(command: Command) -> Result<(), Stop> {
         // Ballista takes the signals itself, and tells the scheduler that the executor is leaving.
         Command::Executor(options) => cluster::executor(options).await,
     }
-}
-
-/// Drops the work on Ctrl-C or SIGTERM, which cancels its tasks and removes what it staged.
-pub async fn interruptible<T>(work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
-    let listen = |kind| signal(kind).map_err(|error| failure("cannot listen for signals", error));
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    tokio::select! {
-        outcome = work => outcome,
-        _ = interrupt.recv() => Err(Stop::Signal(SignalKind::interrupt().as_raw_value())),
-        _ = terminate.recv() => Err(Stop::Signal(SignalKind::terminate().as_raw_value())),
-    }
-}
-
-pub fn failure(action: &str, cause: impl std::fmt::Display) -> Stop {
-    Error::Query(format!("{action}: {cause}")).into()
-}
-
-/// Writes to standard error, which may be closed.
-pub fn note(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{}", privacy::without_secrets(&text.to_string()));
 }
 
 fn exit(outcome: Result<(), Stop>) -> ! {

@@ -14,7 +14,7 @@ use unskew_tables::{Style, TextEncoder};
 use unskew_values::cast::to_pretty_text;
 
 use crate::args::Format;
-use crate::{Stop, failure};
+use crate::stop::{Stop, failure};
 
 /// A table's columns are as wide as its first rows need.
 const ROWS_MEASURED: usize = 1000;

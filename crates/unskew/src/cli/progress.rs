@@ -18,8 +18,16 @@ pub fn listener() -> impl Fn(Event) + Send + Sync {
         match event {
             Event::Warning(warning) => logs::warning(privacy::message(&warning)),
             Event::StageStarted { stage, name, tasks } => drop(bars.insert(stage, start(stage, &name, tasks))),
-            Event::TasksFinished { stage, tasks } => bars.get(&stage).into_iter().for_each(|bar| bar.inc(tasks as u64)),
-            Event::StageFinished { stage } => bars.remove(&stage).into_iter().for_each(|bar| bar.finish_and_clear()),
+            Event::TasksFinished { stage, tasks } => {
+                if let Some(bar) = bars.get(&stage) {
+                    bar.inc(tasks as u64);
+                }
+            }
+            Event::StageFinished { stage } => {
+                if let Some(bar) = bars.remove(&stage) {
+                    bar.finish_and_clear();
+                }
+            }
             _ => {}
         }
     }

@@ -5,7 +5,7 @@ use unskew_diagnose::history::Run;
 use unskew_diagnose::report::Page;
 use unskew_tables::Stores;
 
-use crate::{Stop, failure};
+use crate::stop::{Stop, failure};
 
 pub fn json(value: &impl Serialize) -> Result<String, Stop> {
     Ok(serde_json::to_string_pretty(value).map_err(|error| failure("cannot write JSON", error))? + "\n")

@@ -9,7 +9,8 @@ use unskew_diagnose::history::Run;
 use unskew_tls::Protocols;
 
 use crate::args::Serve;
-use crate::{Stop, live, logs, records};
+use crate::stop::Stop;
+use crate::{live, logs, records};
 
 pub async fn run(session: &mut Session, options: &Serve) -> Result<(), Stop> {
     let history = options.history.clone();

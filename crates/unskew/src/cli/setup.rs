@@ -9,7 +9,8 @@ use unskew_core::settings::parse_properties;
 use unskew_tables::{StoreSettings, Stores};
 
 use crate::args::{Access, Machine, Script, Setup};
-use crate::{Stop, failure, interruptible, privacy, progress};
+use crate::stop::{Stop, failure, interruptible};
+use crate::{privacy, progress};
 
 /// One byte more than the parser takes, so that it is the one to refuse.
 const MAX_SCRIPT_BYTES: u64 = (4 << 20) + 1;

@@ -7,8 +7,9 @@ use unskew_tables::Receipt;
 
 use crate::args::Sql;
 use crate::live::Watcher;
-use crate::sql::run_script;
-use crate::{Stop, failure, interruptible, note};
+use crate::logs::note;
+use crate::script::run_script;
+use crate::stop::{Stop, failure, interruptible};
 
 pub async fn run(session: &mut Session, options: &Sql, watcher: &Watcher) -> Result<(), Stop> {
     let mut editor = DefaultEditor::new().map_err(|error| failure("cannot open the terminal", error))?;

@@ -3,7 +3,8 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use unskew_plan::{CastMode, Class, Condition, Decimal, Error, Result, Type};
 
-use super::{Cast, to_pretty_text};
+use super::conversion::Cast;
+use super::to_pretty_text;
 use crate::conditions::{
     CAST_INVALID_INPUT, CAST_OVERFLOW, NUMERIC_OUT_OF_SUPPORTED_RANGE, UNNAMED_OVERFLOW, WITH_SUGGESTION,
 };

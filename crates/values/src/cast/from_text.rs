@@ -11,7 +11,8 @@ use arrow::datatypes::{
 };
 use unskew_plan::{CastMode, Decimal, Result, Type};
 
-use super::{Cast, times};
+use super::conversion::Cast;
+use super::times;
 use crate::spelling::{
     Amounts, Digits, parse_clock, parse_date, parse_float, parse_instant, parse_interval, trim, trim_all,
 };

@@ -2,6 +2,7 @@
 //!
 //! Each conversion gives NULL for a value that it cannot convert. Then `failure` says whether that is an error.
 
+mod conversion;
 mod decimals;
 mod failure;
 mod from_text;
@@ -19,24 +20,12 @@ pub use rules::{can_be_in_variant, can_cast, can_store, can_widen, check, is_nat
 pub use to_text::to_pretty_text;
 use unskew_plan::{CastMode, Error, Result, Semantics, Type};
 
+use self::conversion::{Cast, in_layout};
 use crate::spelling::Zone;
-use crate::{conform, to_arrow};
+use crate::to_arrow;
 
 pub fn cast(values: &ArrayRef, from: &Type, to: &Type, mode: CastMode, semantics: &Semantics) -> Result<ArrayRef> {
     Cast { from, to, mode, semantics }.apply(&in_layout(values, from)?)
-}
-
-fn in_layout(values: &ArrayRef, data_type: &Type) -> Result<ArrayRef> {
-    let layout = to_arrow(data_type);
-    if *values.data_type() == layout { Ok(Arc::clone(values)) } else { conform(values, &layout) }
-}
-
-#[derive(Clone, Copy)]
-struct Cast<'a> {
-    from: &'a Type,
-    to: &'a Type,
-    mode: CastMode,
-    semantics: &'a Semantics,
 }
 
 impl Cast<'_> {

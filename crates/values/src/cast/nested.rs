@@ -8,7 +8,7 @@ use arrow::compute::{filter, is_null, nullif};
 use arrow::datatypes::DataType;
 use unskew_plan::{Result, Type};
 
-use super::Cast;
+use super::conversion::Cast;
 use crate::to_arrow;
 
 pub fn cast(cast: Cast, values: &ArrayRef) -> Result<ArrayRef> {

@@ -8,7 +8,8 @@ use arrow::datatypes::{
 };
 use unskew_plan::{CastMode, Result, Type};
 
-use super::{Cast, decimals};
+use super::conversion::Cast;
+use super::decimals;
 use crate::to_arrow;
 
 pub fn cast(cast: Cast, values: &ArrayRef) -> Result<ArrayRef> {

@@ -12,7 +12,7 @@ use arrow::datatypes::{
 };
 use unskew_plan::{CastMode, Decimal, Result, Type, Unit};
 
-use super::Cast;
+use super::conversion::Cast;
 use super::decimals::{power_of_ten, rescale};
 use super::numbers::whole_part;
 use crate::calendar::{MICROS_PER_SECOND, clock_of, day_of};

@@ -12,7 +12,8 @@ use arrow::datatypes::{
 use itertools::Itertools;
 use unskew_plan::{CastMode, Result, Semantics, Type, UNSUPPORTED_FEATURE, fail};
 
-use super::{Cast, in_layout, times};
+use super::conversion::{Cast, in_layout};
+use super::times;
 use crate::spelling::{
     Amounts, Zone, write_clock, write_date, write_decimal, write_float, write_interval, write_shifted_clock,
     write_short_decimal,

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use unskew_plan::{Result, Unit, fail};
 
 use super::intervals::{unit_named, unit_size};
-use super::iso::{count_digits, fraction, write_fraction};
-use super::numbers::trim_all;
+use super::iso::{fraction, write_fraction};
+use super::numbers::{count_digits, trim_all};
 use crate::calendar::{MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND};
 use crate::conditions::{
     ARITHMETIC_EXCEPTION, INPUT_IS_EMPTY, INVALID_FRACTION, INVALID_PRECISION, INVALID_PREFIX, INVALID_UNIT,

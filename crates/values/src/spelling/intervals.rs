@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use unskew_plan::{Class, Condition, Error, Result, Unit, Units};
 
-use super::iso::{count_digits, fraction, take, write_fraction};
-use super::numbers::trim_all;
+use super::iso::{fraction, take, write_fraction};
+use super::numbers::{count_digits, trim_all};
 use crate::calendar::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND};
 use crate::conditions::{INTERVAL_PARSING, UNMATCHED_FORMAT_STRING, UNMATCHED_FORMAT_STRING_WITH_NOTICE};
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use chrono::Utc;
 
-use super::numbers::{trim, trim_all};
+use super::numbers::{count_digits, trim, trim_all};
 use super::zone::Zone;
 use crate::calendar::{Date, MICROS_PER_DAY, MICROS_PER_SECOND, clock_of, day_of};
 
@@ -88,10 +88,6 @@ fn time(mut rest: &str) -> Option<(i64, Option<Zone>)> {
 
 pub(super) fn take(rest: &mut &str, mark: char) -> bool {
     rest.strip_prefix(mark).map(|after| *rest = after).is_some()
-}
-
-pub(super) fn count_digits(text: &str) -> usize {
-    text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
 fn number(rest: &mut &str, widths: RangeInclusive<usize>) -> Option<u32> {

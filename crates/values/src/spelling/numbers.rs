@@ -83,9 +83,9 @@ pub struct Digits<'a> {
 impl<'a> Digits<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let (whole, rest) = unsigned.split_at(super::iso::count_digits(unsigned));
+        let (whole, rest) = unsigned.split_at(count_digits(unsigned));
         let (fraction, rest) = match rest.strip_prefix('.') {
-            Some(rest) => rest.split_at(super::iso::count_digits(rest)),
+            Some(rest) => rest.split_at(count_digits(rest)),
             None => ("", rest),
         };
         let exponent = if rest.is_empty() { 0 } else { rest.strip_prefix(['e', 'E'])?.parse().ok()? };
@@ -124,6 +124,10 @@ impl<'a> Digits<'a> {
         }
         (size < 10i128.pow(precision.into())).then_some(if self.is_negative { -size } else { size })
     }
+}
+
+pub(crate) fn count_digits(text: &str) -> usize {
+    text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
 #[cfg(test)]

@@ -10,12 +10,12 @@ use arrow::array::{
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::interleave;
-use arrow::datatypes::{DataType, Date32Type};
-use chrono::NaiveDate;
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 use parquet_variant::Variant;
 use unskew_plan::{CastMode, Decimal, Error, Result, Semantics, Type, fail};
 
+use super::scalars::{days, decimal_digits, micros};
 use super::{Tree, write_json};
 use crate::cast::{can_cast, cast};
 use crate::conditions::INVALID_VARIANT_CAST;
@@ -171,32 +171,4 @@ pub fn scalar_type(value: &Variant) -> Option<Type> {
         Variant::TimestampNtzMicros(_) | Variant::TimestampNtzNanos(_) => Type::TimestampNtz,
         Variant::Uuid(_) | Variant::Time(_) | Variant::Object(_) | Variant::List(_) => return None,
     })
-}
-
-/// The digits and the scale of an exact number. As in Spark, zeros at its end are dropped.
-pub(super) fn decimal_digits(value: &Variant) -> Option<(i128, u8)> {
-    let (mut digits, mut scale) = match value {
-        Variant::Decimal4(number) => (number.integer().into(), number.scale()),
-        Variant::Decimal8(number) => (number.integer().into(), number.scale()),
-        Variant::Decimal16(number) => (number.integer(), number.scale()),
-        Variant::Int8(_) | Variant::Int16(_) | Variant::Int32(_) | Variant::Int64(_) => (value.as_int64()?.into(), 0),
-        _ => return None,
-    };
-    while scale > 0 && digits % 10 == 0 {
-        digits /= 10;
-        scale -= 1;
-    }
-    Some((digits, scale))
-}
-
-pub(super) fn days(date: NaiveDate) -> i32 {
-    Date32Type::from_naive_date(date)
-}
-
-pub(super) fn micros(value: &Variant) -> Option<i64> {
-    match value {
-        Variant::TimestampMicros(time) | Variant::TimestampNanos(time) => Some(time.timestamp_micros()),
-        Variant::TimestampNtzMicros(time) | Variant::TimestampNtzNanos(time) => Some(time.and_utc().timestamp_micros()),
-        _ => None,
-    }
 }

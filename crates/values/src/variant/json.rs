@@ -5,7 +5,7 @@ use std::fmt::Write;
 use base64::Engine;
 use parquet_variant::Variant;
 
-use super::extraction::{days, decimal_digits, micros};
+use super::scalars::{days, decimal_digits, micros};
 use crate::spelling::{Zone, write_clock, write_date, write_decimal, write_float, write_shifted_clock};
 
 /// Instants are written in the zone, with their offsets.

@@ -5,6 +5,7 @@
 mod extraction;
 mod json;
 mod packing;
+mod scalars;
 mod tree;
 
 use std::sync::Arc;

@@ -6,7 +6,8 @@
 use itertools::Itertools;
 use sqlparser::ast::{Expr, OrderByExpr};
 
-use crate::salt::{Note, tree};
+use crate::salt::notes::Note;
+use crate::salt::tree;
 use crate::value::{Part, Value};
 use crate::{Result, refusal};
 

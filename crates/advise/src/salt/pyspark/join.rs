@@ -10,8 +10,9 @@ use super::Keyed;
 use super::code::{self, Function};
 use crate::Result;
 use crate::census::{Census, Key};
+use crate::salt::notes::Note;
+use crate::salt::salter::Salter;
 use crate::salt::spread::{self, Hot};
-use crate::salt::{Note, Salter};
 
 const USING_DOCUMENTATION: &str = "left.join(right, using, how), with the hot keys spread over many tasks.
 

@@ -12,9 +12,11 @@ use unskew_sql::written;
 
 use self::code::Function;
 pub use self::join::JoinType;
+use super::notes::Note;
 use super::probe::Rows;
+use super::salter::Salter;
 use super::spread::{self, Hot};
-use super::{Note, Salter, VOLATILE, tree};
+use super::{VOLATILE, tree};
 use crate::{Result, Source, refusal};
 
 const AGGREGATE_DOCUMENTATION: &str = r#"rows.groupBy(*keys).agg(...), in two stages. Without aggregates, it counts.

@@ -7,11 +7,12 @@ use unskew_plan::command::{Describe, Name, Show};
 use unskew_plan::{Command, Relation, Result, fail};
 use unskew_session::{TableInfo, TableKind};
 
-use super::CATALOG;
 use crate::actions::results::Columns;
 use crate::conditions::{SCHEMA_NOT_FOUND, TABLE_OR_VIEW_NOT_FOUND, UNRESOLVED_ROUTINE};
 use crate::request::Request;
 use crate::types;
+
+pub const CATALOG: &str = "spark_catalog";
 
 /// The strings in each row of a command's result.
 async fn text_rows(request: &Request, command: Command) -> Result<Vec<Vec<String>>> {

@@ -16,7 +16,6 @@ use crate::proto::{self, catalog::CatType};
 use crate::request::Request;
 use crate::types;
 
-const CATALOG: &str = "spark_catalog";
 const GLOBAL_VIEWS: &str = "global_temp";
 
 /// There is no answer if the request is the DataFrame of a table that it has created before.

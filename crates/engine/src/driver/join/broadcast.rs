@@ -11,10 +11,12 @@ use unskew_core::rules::fair_share;
 use unskew_core::rules::join::may_broadcast;
 use unskew_core::units;
 
-use super::{Join, SIDE_NAMES};
+use super::Join;
+use super::spec::SIDE_NAMES;
 use crate::Plan;
+use crate::driver::Fragment;
 use crate::driver::fragment::Exchanged;
-use crate::driver::{Driver, Fragment};
+use crate::driver::state::Driver;
 use crate::explain::Outline;
 use crate::operators::{BuiltParts, MAX_PART_ROWS, MAX_PARTS, SequenceExec, SharedTableExec, TableName};
 use crate::shuffle::Routing;

@@ -205,7 +205,9 @@ impl Parts {
         let is_marking = join.join_type == JoinType::LeftMark;
         let mark = is_marking.then(|| self.add_column(&Field::new("mark", DataType::Boolean, false), right_members));
         if is_free {
-            on.into_iter().for_each(|keys| self.add_equality(keys));
+            for keys in on {
+                self.add_equality(keys);
+            }
             filter.iter().for_each(|filter| self.add_conditions(filter));
         } else {
             let columns = columns_in(on.iter().flatten().chain(&filter));

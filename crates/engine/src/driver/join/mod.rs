@@ -4,6 +4,7 @@
 //! Neighbouring joins form a `graph`. They are put in `order` by estimates, and again after each side that has `run`.
 
 mod broadcast;
+mod buckets;
 mod by_key;
 mod graph;
 mod key_filters;
@@ -28,15 +29,15 @@ use self::broadcast::Candidate;
 use self::graph::Graph;
 pub use self::spec::Join;
 use self::tiles::Cell;
+use super::Fragment;
 use super::early::{Beneath, Early};
 use super::estimate::Estimate;
 use super::fragment::Exchanged;
-use super::{Driver, Fragment};
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::Outline;
 use crate::shuffle::{Nulls, Placement, Routing};
 
-const SIDE_NAMES: [&str; 2] = ["left", "right"];
 /// Dealing rows into this many buckets mixes them, so that tiles cost the same even when a file is sorted.
 const DEALT_BUCKETS: usize = 128;
 /// Joins that read less than this part of a least task run as written. Their rows then come in the order that Spark's do.
@@ -69,7 +70,7 @@ impl Driver {
     async fn join_as_written(&self, mut join: Join) -> Result<Fragment> {
         let sides = self.distribute_all(join.inputs.to_vec()).await?.into_iter().collect_array();
         let mut sides: [Fragment; 2] = sides.ok_or_else(|| internal_datafusion_err!("a join has lost a side"))?;
-        join.uses_ranges = join.on.is_empty() && ranges::range_join(&join).is_some();
+        join.uses_ranges = join.on.is_empty() && spec::range_join(&join).is_some();
         // A side that cannot be broadcast goes second, so that it may stay where it is, and in its order.
         let first = match join.kind().status.map(|status| status.is_some()) {
             [true, false] => 1,
@@ -138,7 +139,9 @@ impl Driver {
         }
         let cuts = fair_cuts(sizes, work, share, self.build_bytes());
         let cell = Cell { sides: shuffles, buckets: shuffles.map(|shuffle| shuffle.buckets()), cuts };
-        let (rows, columns, copied) = (cell.cuts[0].len(), cell.cuts[1].len(), counted(cell.copied_rows(), "row"));
+        let rows = cell.cuts[0].len();
+        let columns = cell.cuts[1].len();
+        let copied = counted(cell.copied_rows(), "row");
         let reason = match cell.tiles() {
             1 => "the join has no key, and one task compares all pairs".to_owned(),
             _ => format!(

@@ -14,8 +14,8 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use itertools::{Itertools, iproduct};
 use unskew_core::rules::cardinality::Values;
 
+use super::Join;
 use super::graph::{Condition, Graph, Members, is_within};
-use super::{Join, ranges};
 use crate::Plan;
 use crate::driver::columns::{column_of, columns_in, position_of, renumbered};
 use crate::driver::estimate::{Estimate, UNKNOWN_SHARE, joined_rows};
@@ -178,7 +178,8 @@ impl Graph {
     fn equal_keys(&self, sides: [&Node; 2], infers: bool) -> (Vec<[PhysicalExprRef; 2]>, usize) {
         let holds = |side: usize, column: usize| is_within(self.owners[column], sides[side].members);
         let mut classes = Vec::new();
-        let (mut on, mut implied) = (Vec::new(), Vec::new());
+        let mut on = Vec::new();
+        let mut implied = Vec::new();
         for equality in &self.equalities {
             let Some(first) =
                 (0..2).find(|first| holds(0, equality.columns[*first]) && holds(1, equality.columns[1 - first]))
@@ -284,7 +285,7 @@ impl Graph {
             schema: self.schema_of(output)?,
             uses_ranges: false,
         };
-        join.uses_ranges = join.on.is_empty() && ranges::range_join(&join).is_some();
+        join.uses_ranges = join.on.is_empty() && super::spec::range_join(&join).is_some();
         Ok(join)
     }
 }

@@ -5,47 +5,18 @@
 
 use std::sync::Arc;
 
+use datafusion::common::JoinSide;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{JoinSide, NullEquality};
 use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column};
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr::{PhysicalExprRef, conjunction_opt, split_conjunction};
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use itertools::Itertools;
 
-use super::Join;
-use crate::operators::{Bound, RangeCondition, RangeJoin};
+use crate::operators::Bound;
 
-/// The join as one that indexes its left side, if its filter allows.
-pub fn range_join(join: &Join) -> Option<RangeJoin> {
-    let filter = join.filter.as_ref()?;
-    let conjuncts = split_conjunction(filter.expression());
-    let bounds = conjuncts.iter().enumerate().filter_map(|(at, test)| Some((at, bound(test, filter)?))).collect_vec();
-    let is_band =
-        |(a, b): &(&(usize, Bound), &(usize, Bound))| a.1.indexed.eq(&b.1.indexed) && a.1.is_lower != b.1.is_lower;
-    let (first, second) = match bounds.iter().cartesian_product(&bounds).find(is_band) {
-        Some((first, second)) => (first, Some(second)),
-        None => (bounds.first()?, bounds.get(1)),
-    };
-    let rest =
-        conjuncts.iter().enumerate().filter(|(at, _)| *at != first.0 && second.is_none_or(|second| *at != second.0));
-    let residual = conjunction_opt(rest.map(|(_, test)| Arc::clone(test)));
-    Some(RangeJoin {
-        condition: RangeCondition {
-            keys: join.on.clone(),
-            nulls_match: join.null_equality == NullEquality::NullEqualsNull,
-            first: first.1.clone(),
-            second: second.map(|(_, bound)| bound.clone()),
-        },
-        filter: filter.clone(),
-        residual,
-        join_type: join.join_type,
-        projection: join.projection.clone(),
-    })
-}
-
-fn bound(test: &PhysicalExprRef, filter: &JoinFilter) -> Option<Bound> {
+pub fn bound(test: &PhysicalExprRef, filter: &JoinFilter) -> Option<Bound> {
     let test = test.downcast_ref::<BinaryExpr>()?;
     let (is_greater, is_strict) = match test.op() {
         Operator::Gt => (true, true),

@@ -2,10 +2,14 @@
 
 use itertools::Itertools;
 use unskew_core::profile::Decision;
+use unskew_core::rules::Size;
+use unskew_core::rules::join::Isolation;
 use unskew_core::rules::size_rule::Limits;
 use unskew_core::settings::Tuning;
 use unskew_core::units::{self, counted};
 
+use super::Join;
+use super::spec::SIDE_NAMES;
 use super::tiles::Cell;
 
 /// What a partition had too much of, by the rule that asked for the most pieces.
@@ -45,6 +49,32 @@ pub fn splitting(cells: &[Cell], excesses: &[Excess], limits: &[Limits; 2], tuni
     Decision::new("split_join", true, format!("{causes}, so {subject} split into {tasks} tasks, which copied {copied}"))
 }
 
+pub fn null_keys(nulls: [Size; 2]) -> impl Iterator<Item = Decision> {
+    nulls.into_iter().zip(SIDE_NAMES).filter(|(size, _)| size.rows > 0).map(|(size, side)| {
+        let rows = counted(size.rows, "row");
+        Decision::new(
+            "null_keys",
+            true,
+            format!("a NULL key matches nothing, so {rows} of the {side} side skipped the join"),
+        )
+    })
+}
+
+/// `None` where no partition was heavy.
+pub fn isolating(isolation: &Isolation, was_shuffled_again: bool) -> Option<Decision> {
+    if isolation.buckets.is_empty() {
+        return None;
+    }
+    let reason = if was_shuffled_again {
+        let heavy = counted(isolation.buckets.len(), "partition");
+        let hot = counted(isolation.hot.len(), "hot key");
+        format!("{heavy} held too much work, so the rows were shuffled again to set {hot} apart")
+    } else {
+        "each hot key matches one row, so copying that row costs less than shuffling again".to_owned()
+    };
+    Some(Decision::new("isolate_keys", was_shuffled_again, reason))
+}
+
 fn against(limits: &[Limits; 2], tuning: &Tuning) -> String {
     if !tuning.skew_join {
         return "skew join handling is off".to_owned();
@@ -55,5 +85,25 @@ fn against(limits: &[Limits; 2], tuning: &Tuning) -> String {
     let threshold = units::bytes(limits[0].threshold.min(limits[1].threshold));
     format!(
         "only Spark's rule applies, and no partition that it may split is far above the median and above {threshold}"
+    )
+}
+
+pub fn join_label(join: &Join, cells: &[Cell]) -> String {
+    let algorithm = if join.uses_ranges { "ShuffledRangeJoin" } else { "ShuffledHashJoin" };
+    join.label(&format!("{algorithm}{}", if cells.is_empty() { "" } else { "(skew=true)" }))
+}
+
+/// As in Spark, a side that is only copied is not called skewed.
+pub fn read_label(cells: &[Cell], side: usize, is_coalesced: bool) -> String {
+    let splits = cells.iter().map(|cell| cell.cuts[side].len()).filter(|pieces| *pieces > 1).collect_vec();
+    let coalesced = if is_coalesced { " coalesced" } else { "" };
+    if splits.is_empty() {
+        return format!("AQEShuffleRead{coalesced}");
+    }
+    format!(
+        "AQEShuffleRead{coalesced}{} skewed, number of skewed partitions: {}, number of skewed partition splits: {}",
+        if is_coalesced { " and" } else { "" },
+        splits.len(),
+        splits.iter().sum::<usize>()
     )
 }

@@ -9,14 +9,16 @@ use itertools::Itertools;
 use unskew_core::profile::Decision;
 use unskew_core::units;
 
+use super::Join;
 use super::broadcast::Candidate;
 use super::graph::Graph;
 use super::order::{Node, State, Step, hot_pairs};
-use super::{Join, SIDE_NAMES};
+use super::spec::SIDE_NAMES;
+use crate::driver::Fragment;
 use crate::driver::columns::{columns_in, position_of};
 use crate::driver::early::{Early, can_group_by, continued, in_layout, stand_in};
 use crate::driver::fragment::Exchanged;
-use crate::driver::{Driver, Fragment};
+use crate::driver::state::Driver;
 
 /// Grouping and shuffling a row costs about as much as so many pairs.
 const PAIRS_PER_ROW: f64 = 16.0;

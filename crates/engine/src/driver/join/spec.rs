@@ -4,21 +4,23 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{JoinType, NullEquality, Result, ScalarValue};
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_expr::{PhysicalExprRef, conjunction_opt, split_conjunction};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::joins::utils::{JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use itertools::Itertools;
 
-use super::ranges::range_join;
+use super::ranges::bound;
 use crate::Plan;
 use crate::driver::columns::bare_column;
 use crate::driver::distribution::Distribution;
 use crate::explain::shorten;
 use crate::join_kind::JoinKind;
-use crate::operators::{KeyJoin, KeyJoinExec, RangeJoinExec};
+use crate::operators::{Bound, KeyJoin, KeyJoinExec, RangeCondition, RangeJoin, RangeJoinExec};
+
+pub const SIDE_NAMES: [&str; 2] = ["left", "right"];
 
 #[derive(Clone, Debug)]
 pub struct Join {
@@ -37,7 +39,8 @@ pub struct Join {
 impl Join {
     /// A NULL-aware join needs all rows in one task, so it is not taken apart.
     pub fn of(node: &Plan) -> Option<Join> {
-        let (mut on, mut null_equality) = (Vec::new(), NullEquality::NullEqualsNothing);
+        let mut on = Vec::new();
+        let mut null_equality = NullEquality::NullEqualsNothing;
         let (join_type, filter, projection) =
             if let Some(join) = node.downcast_ref::<HashJoinExec>().filter(|j| !j.null_aware) {
                 (on, null_equality) = (join.on.iter().cloned().map(<[_; 2]>::from).collect(), join.null_equality);
@@ -47,7 +50,8 @@ impl Join {
             } else {
                 node.downcast_ref::<CrossJoinExec>().map(|_| (JoinType::Inner, None, None))?
             };
-        let (inputs, schema) = (node.children().into_iter().cloned().collect_array()?, node.schema());
+        let inputs = node.children().into_iter().cloned().collect_array()?;
+        let schema = node.schema();
         let projection = projection.map_or_else(|| (0..schema.fields().len()).collect(), <[usize]>::to_vec);
         Some(Join { inputs, on, filter, join_type, null_equality, projection, schema, uses_ranges: false })
     }
@@ -151,7 +155,8 @@ impl Join {
         let (schema, origins) = build_join_schema(&schemas[0], &schemas[1], &self.join_type);
         let column = |index: &usize| -> Result<(PhysicalExprRef, String)> {
             use datafusion::common::JoinSide::{Left, None, Right};
-            let (field, origin) = (schema.field(*index), &origins[*index]);
+            let field = schema.field(*index);
+            let origin = &origins[*index];
             let value: PhysicalExprRef = match (origin.side, side) {
                 (Left, 0) | (Right, 1) => Arc::new(Column::new(field.name(), origin.index)),
                 (None, _) => Arc::new(Literal::new(false.into())),
@@ -161,4 +166,32 @@ impl Join {
         };
         Ok(Arc::new(ProjectionExec::try_new(self.projection.iter().map(column).collect::<Result<Vec<_>>>()?, rows)?))
     }
+}
+
+/// The join as one that indexes its left side, if its filter allows.
+pub fn range_join(join: &Join) -> Option<RangeJoin> {
+    let filter = join.filter.as_ref()?;
+    let conjuncts = split_conjunction(filter.expression());
+    let bounds = conjuncts.iter().enumerate().filter_map(|(at, test)| Some((at, bound(test, filter)?))).collect_vec();
+    let is_band =
+        |(a, b): &(&(usize, Bound), &(usize, Bound))| a.1.indexed.eq(&b.1.indexed) && a.1.is_lower != b.1.is_lower;
+    let (first, second) = match bounds.iter().cartesian_product(&bounds).find(is_band) {
+        Some((first, second)) => (first, Some(second)),
+        None => (bounds.first()?, bounds.get(1)),
+    };
+    let rest =
+        conjuncts.iter().enumerate().filter(|(at, _)| *at != first.0 && second.is_none_or(|second| *at != second.0));
+    let residual = conjunction_opt(rest.map(|(_, test)| Arc::clone(test)));
+    Some(RangeJoin {
+        condition: RangeCondition {
+            keys: join.on.clone(),
+            nulls_match: join.null_equality == NullEquality::NullEqualsNull,
+            first: first.1.clone(),
+            second: second.map(|(_, bound)| bound.clone()),
+        },
+        filter: filter.clone(),
+        residual,
+        join_type: join.join_type,
+        projection: join.projection.clone(),
+    })
 }

@@ -16,8 +16,8 @@ use unskew_core::rules::join::Cuts;
 
 use super::Join;
 use crate::Plan;
-use crate::driver::Driver;
 use crate::driver::fragment::Fragment;
+use crate::driver::state::Driver;
 use crate::explain::Outline;
 use crate::join_kind::{JoinKind, Status};
 use crate::operators::NumberRowsExec;
@@ -68,7 +68,9 @@ struct Pending {
 impl Driver {
     /// One task for each tile, and the outline of the matching stage if one was needed.
     pub(super) async fn tile(&self, join: &Join, cells: &[Cell<'_>]) -> Result<(Vec<Vec<Plan>>, Option<Outline>)> {
-        let (mut tasks, mut matchers, mut pending) = (Vec::new(), Vec::new(), Vec::new());
+        let mut tasks = Vec::new();
+        let mut matchers = Vec::new();
+        let mut pending = Vec::new();
         for cell in cells {
             let reads = [cell.reads(0), cell.reads(1)];
             let mut local = join.kind();
@@ -114,10 +116,12 @@ impl Driver {
 
     /// Emits the numbers of those `rows` that match one of the `other` side's.
     fn matcher(&self, join: &Join, cell: &Cell, side: usize, rows: &Plan, other: &Range<u64>) -> Result<Vec<Plan>> {
-        let (width, size) = (rows.schema().fields().len(), size_of(rows));
+        let width = rows.schema().fields().len();
+        let size = size_of(rows);
         let keep = |status, numbered: &Plan, other: Range<u64>| {
             let other = cell.read(1 - side, other);
-            let (mut sizes, mut inputs) = ([size, size_of(&other)], [Arc::clone(numbered), other]);
+            let mut sizes = [size, size_of(&other)];
+            let mut inputs = [Arc::clone(numbered), other];
             inputs.rotate_left(side);
             sizes.rotate_left(side);
             let (join_types, projection) = match status {
@@ -126,7 +130,8 @@ impl Driver {
             };
             self.built_on_smaller(&Join { join_type: join_types[side], projection, ..join.clone() }, inputs, sizes)
         };
-        let (numbered, length) = (Arc::new(NumberRowsExec::new(Arc::clone(rows))) as Plan, other.end - other.start);
+        let numbered = Arc::new(NumberRowsExec::new(Arc::clone(rows))) as Plan;
+        let length = other.end - other.start;
         if length < MIN_ROWS_PER_COPY * size.rows {
             return Ok(vec![keep(Status::Matched, &numbered, other.clone())?]);
         }

@@ -10,7 +10,8 @@ use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 
 use super::translate::counter;
 use crate::Plan;
-use crate::driver::{Driver, Fragment};
+use crate::driver::Fragment;
+use crate::driver::state::Driver;
 use crate::operators::window::{Function, Percentiles, Reducer, WindowExec, WindowSpec, WindowStep};
 
 pub struct Chain {

@@ -27,11 +27,12 @@ pub use self::chain::Chain;
 use self::detour::Detour;
 pub use self::translate::keeps_values;
 use self::translate::{literal, translate, whole_number};
+use super::Fragment;
 use super::columns::bare_column;
 use super::distribution::Distribution;
 use super::fragment::Exchanged;
 use super::sort::quantiles;
-use super::{Driver, Fragment};
+use super::state::Driver;
 use crate::Plan;
 use crate::explain::{Outline, shorten};
 use crate::operators::window::{Function, WindowExec, WindowSpec, WindowStep};
@@ -49,7 +50,8 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     pub fn of(top: &'a Plan) -> Option<Self> {
-        let (mut node, mut above) = (top, Vec::new());
+        let mut node = top;
+        let mut above = Vec::new();
         while (above.is_empty() && node.is::<FilterExec>()) || (above.len() == 1 && node.is::<ProjectionExec>()) {
             above.insert(0, node);
             node = node.children()[0];
@@ -232,8 +234,8 @@ impl Driver {
         share: u64,
         schema: &SchemaRef,
     ) -> Result<(Vec<Vec<Plan>>, [Outline; 2])> {
-        let (input, size) =
-            (&rows.shuffle.schema, heavy.iter().map(|bucket| rows.shuffle.sizes[*bucket]).sum::<Size>());
+        let input = &rows.shuffle.schema;
+        let size = heavy.iter().map(|bucket| rows.shuffle.sizes[*bucket]).sum::<Size>();
         let own_share = fair_share::share(size.work(), &self.tuning);
         let count = match spec.reads_whole_frames() {
             // Each piece reads its frames' rows again, so there are no more than balance and memory ask for.
@@ -289,7 +291,8 @@ impl Driver {
         let summaries = self.exchange(summing.step("summarise"), Routing::whole()).await?;
         let summaries = self.exchange(summaries.gathered().step("gather summaries"), Routing::whole()).await?;
 
-        let (all, others) = (summaries.shuffle.read(0..1), if spec.reach().1 { &pieces[..] } else { &[] });
+        let all = summaries.shuffle.read(0..1);
+        let others = if spec.reach().1 { &pieces[..] } else { &[] };
         let finish = |piece: usize| {
             let inputs = [&pieces[piece], &all].into_iter().chain(others).cloned().collect();
             WindowExec::plan(spec, WindowStep::Finish { piece: piece as u32 }, inputs, schema)

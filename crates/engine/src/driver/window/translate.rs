@@ -181,7 +181,8 @@ impl Call<'_> {
         // Zero, but NaN for an infinity, as in Spark.
         let alone = Arc::new(BinaryExpr::new(Arc::clone(value), Operator::Minus, Arc::clone(value)));
         let deviations = self.spec.column(alone, Reducer::Deviations { count, mean });
-        let (is_sample, is_root) = (name.ends_with("_samp"), name.starts_with("stddev"));
+        let is_sample = name.ends_with("_samp");
+        let is_root = name.starts_with("stddev");
         Ok(Function::Variance { deviations, count, frame, is_sample, is_root })
     }
 

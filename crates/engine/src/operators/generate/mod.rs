@@ -106,7 +106,9 @@ impl Expansion {
         let mut rows = Vec::with_capacity(BATCH_ROWS);
         let mut bytes = 0;
         while self.row < self.lengths.len() && rows.len() < BATCH_ROWS && bytes < BATCH_BYTES {
-            let (row, length, width) = (self.row, self.lengths[self.row], self.widths[self.row]);
+            let row = self.row;
+            let length = self.lengths[self.row];
+            let width = self.widths[self.row];
             let room = match self.generator.step {
                 GeneratorStep::Elements => (BATCH_BYTES - bytes).div_ceil(width).min((BATCH_ROWS - rows.len()) as u64),
                 GeneratorStep::Shorten(_) => most,

@@ -7,16 +7,16 @@ mod keys;
 mod probe;
 mod shared;
 mod slots;
+mod spec;
 mod table;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::common::{JoinType, Result};
+use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
+use datafusion::physical_plan::joins::utils::{ColumnIndex, build_join_schema};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use futures::{TryFutureExt, TryStreamExt, stream};
@@ -24,28 +24,12 @@ use unskew_tables::{operator_basics, single_partition};
 
 use self::probe::Probe;
 pub use self::shared::{BuiltParts, SharedTableExec, TableName};
+pub use self::spec::KeyJoin;
 use self::table::Table;
 pub use self::table::{MAX_PART_ROWS, MAX_PARTS};
 use super::{batch_bytes, display_name};
 use crate::Plan;
 use crate::join_kind::JoinKind;
-
-#[derive(Clone, Debug)]
-pub struct KeyJoin {
-    pub on: Vec<[PhysicalExprRef; 2]>,
-    pub nulls_match: bool,
-    pub filter: Option<JoinFilter>,
-    /// Under a shared table, it emits no left row on its own.
-    pub join_type: JoinType,
-    /// Which of the join type's columns are kept.
-    pub projection: Vec<usize>,
-}
-
-impl KeyJoin {
-    fn keys(&self, side: usize) -> Vec<PhysicalExprRef> {
-        self.on.iter().map(|pair| Arc::clone(&pair[side])).collect()
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct KeyJoinExec {

@@ -12,8 +12,9 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 use itertools::Itertools;
 
-use super::KeyJoin;
-use super::table::{NO_ROW, Table};
+use super::slots::NO_ROW;
+use super::spec::KeyJoin;
+use super::table::Table;
 use crate::join_kind::{JoinKind, Status};
 use crate::operators::batch_of;
 

@@ -3,7 +3,8 @@
 //! A probe of a large table costs what its cache misses do, so a slot has only 32 bits: the row plus one, and above that
 //! as much of the hash as fits. Zero is an empty slot.
 
-use super::table::NO_ROW;
+/// In place of a row's id.
+pub const NO_ROW: u32 = u32::MAX;
 
 const SLOTS_PER_ROW: usize = 3;
 

@@ -14,11 +14,9 @@ use itertools::{Itertools, MinMaxResult};
 use unskew_tables::key_hashes;
 
 use super::keys::{Candidate, Keys};
-use super::slots::Slots;
+use super::slots::{NO_ROW, Slots};
 use crate::shuffle::bucket_of;
 
-/// In place of a row's id.
-pub const NO_ROW: u32 = u32::MAX;
 /// In a table of several parts, the low bits of an id are the row in its part, and the others the part.
 const ROW_BITS: u32 = 24;
 pub const MAX_PARTS: usize = 128;
@@ -192,7 +190,8 @@ impl Table {
         for (Candidate { row, part, .. }, _) in
             candidates.iter().zip(keys.surely_equal(&held, &candidates)).filter(|it| !it.1)
         {
-            let (row, part) = (*row as usize, &self.parts[usize::from(*part)]);
+            let row = *row as usize;
+            let part = &self.parts[usize::from(*part)];
             found[row] = part.base | slots_of(row).find(hashes[row], |other| keys.are_equal(row, &part.keys, other));
         }
         found

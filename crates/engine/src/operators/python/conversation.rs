@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow::row::{OwnedRow, RowConverter, SortField};
 use datafusion::common::{DataFusionError, Result};
-use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_plan::python::{Mode, Work};
 use unskew_python::{Conversation, PYTHON_EXCEPTION, Said};
 
-use super::{Batches, PythonExec, PythonSpec};
+use super::spec::{Batches, PythonSpec};
 use crate::operators::batch_of;
 use crate::raised;
 
@@ -29,15 +28,22 @@ struct Run {
     ready: VecDeque<RecordBatch>,
 }
 
-pub fn run(exec: &PythonExec, worker: Conversation, input: Batches) -> Result<Batches> {
-    let schema = exec.inputs[0].schema();
-    let keys = exec.spec.keys.iter().map(|key| SortField::new(schema.field(*key).data_type().clone()));
+pub fn run(
+    work: Arc<Work>,
+    spec: PythonSpec,
+    input_schema: &Schema,
+    schema: SchemaRef,
+    worker: Conversation,
+    input: Batches,
+) -> Result<Batches> {
+    let keys = spec.keys.iter().map(|key| SortField::new(input_schema.field(*key).data_type().clone()));
+    let converter = RowConverter::new(keys.collect())?;
     let run = Run {
-        work: Arc::clone(&exec.call.work),
-        spec: exec.spec.clone(),
-        schema: exec.schema(),
+        work,
+        spec,
+        schema,
         input: input.fuse(),
-        groups: Groups { converter: RowConverter::new(keys.collect())?, last: None, has_begun: false },
+        groups: Groups { converter, last: None, has_begun: false },
         waiting: VecDeque::new(),
         ready: VecDeque::new(),
     };

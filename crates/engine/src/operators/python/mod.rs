@@ -1,28 +1,29 @@
 //! The operator that sends its rows to a Python worker.
 
 mod conversation;
+mod spec;
 pub mod stored_call;
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::stream::{self, BoxStream};
+use futures::stream::{self};
 use futures::{StreamExt, TryStreamExt};
-use serde::{Deserialize, Serialize};
 use unskew_plan::python::{Division, Mode};
 use unskew_python::{Call, Caller, TaskName};
 use unskew_tables::{operator_basics, single_partition};
 
-use super::{BATCH_BYTES, BATCH_ROWS, Gatherer, batch_of, compact, cut};
+use self::spec::Batches;
+use super::{BATCH_BYTES, BATCH_ROWS, Gatherer, batch_of, cut};
 use crate::{Plan, raised};
 
-type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub use self::spec::PythonSpec;
 
 /// Its columns are those that it keeps, and then its results.
 #[derive(Clone, Debug)]
@@ -34,20 +35,6 @@ pub struct PythonExec {
     /// For the driver, which brings the rows together, and sorts them if there are groups.
     pub division: Division<usize>,
     properties: Arc<PlanProperties>,
-}
-
-/// Which of the input's columns are used for what.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PythonSpec {
-    pub sent: Vec<usize>,
-    /// A group starts wherever these change.
-    pub keys: Vec<usize>,
-    /// Passed on beside the results: of each row, or of each group for an aggregate.
-    pub kept: Vec<usize>,
-    /// The part that the job has asked for, if the rows are one.
-    pub part: Option<usize>,
-    /// Whether it is right however its rows are divided among tasks.
-    pub is_divisible: bool,
 }
 
 impl PythonExec {
@@ -97,7 +84,11 @@ impl PythonExec {
             caller.prepare().await.map_err(raised)?;
             return Ok(self.batch_by_batch(caller, input));
         }
-        let results = at_most(conversation::run(&self, caller.converse().await.map_err(raised)?, input)?, BATCH_ROWS);
+        let worker = caller.converse().await.map_err(raised)?;
+        let work = Arc::clone(&self.call.work);
+        let results =
+            conversation::run(work, self.spec.clone(), &self.inputs[0].schema(), self.schema(), worker, input)?;
+        let results = at_most(results, BATCH_ROWS);
         let has_groups =
             matches!(self.call.work.mode, Mode::GroupMap { .. } | Mode::Cogroup { .. } | Mode::Window { .. });
         Ok(if has_groups { Gatherer::new(self.schema(), BATCH_ROWS).gather(results) } else { results })
@@ -111,16 +102,6 @@ impl PythonExec {
             Ok(Some((batch_of(&exec.schema(), columns, batch.num_rows())?, (exec, caller, input))))
         };
         at_most(stream::try_unfold((self, caller, input), next).boxed(), BATCH_ROWS)
-    }
-}
-
-impl PythonSpec {
-    /// A slice of a nested column would otherwise be converted with all that it was cut from.
-    fn sent_of(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
-        let own = |column: &ArrayRef| {
-            if column.data_type().is_nested() { compact(Arc::clone(column)) } else { Arc::clone(column) }
-        };
-        self.sent.iter().map(|column| own(batch.column(*column))).collect()
     }
 }
 

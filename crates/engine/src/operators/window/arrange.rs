@@ -31,7 +31,8 @@ pub struct Partitions {
 impl Partitions {
     pub fn find(spec: &WindowSpec, batch: &RecordBatch) -> Result<Self> {
         let rows = batch.num_rows();
-        let (value, keys) = (|column| values(spec, column, batch), keys(spec, batch)?);
+        let value = |column| values(spec, column, batch);
+        let keys = keys(spec, batch)?;
         let sort_column = |key: &OrderKey| Ok(SortColumn { values: value(key.column)?, options: Some(key.options()) });
         let order = spec.shape.order.iter().map(sort_column).collect::<Result<Vec<_>>>()?;
         let (partitions, count) = number_partitions(&keys, rows)?;
@@ -65,7 +66,9 @@ impl Partitions {
             runs.sort_by(|a, b| comparator.compare(self.entries[a.start].1 as usize, self.entries[b.start].1 as usize));
         }
         let mut order = Vec::with_capacity(self.entries.len());
-        runs.into_iter().for_each(|run| order.extend(self.entries[run].iter().map(|(_, row)| *row)));
+        for run in runs {
+            order.extend(self.entries[run].iter().map(|(_, row)| *row));
+        }
         Ok(order.into())
     }
 

@@ -46,7 +46,9 @@ impl<'a> Evaluation<'a> {
     }
 
     pub fn function(&mut self, function: Function, memory: &MemoryReservation) -> Result<ArrayRef> {
-        let (spec, runs, own) = (self.spec, self.runs, self.own.clone());
+        let spec = self.spec;
+        let runs = self.runs;
+        let own = self.own.clone();
         let reduced = |column: usize, frames: &[Span]| reduce(&spec.shape, &runs.columns, column, frames);
         let whole = |numbers: Vec<u64>| Ok(Arc::new(UInt64Array::from(numbers)) as ArrayRef);
         let real = |numbers: Vec<f64>| Ok(Arc::new(Float64Array::from(numbers)) as ArrayRef);
@@ -121,7 +123,8 @@ impl<'a> Evaluation<'a> {
                 let places = self.places(count, fraction)?;
                 let values = runs.columns[value].as_primitive::<Float64Type>();
                 let percentile = |at: usize| {
-                    let (place, entry) = (places(at)?, own.start + at);
+                    let place = places(at)?;
+                    let entry = own.start + at;
                     let low = (self.rows_before(at, entry) == place as u64 && values.is_valid(entry))
                         .then(|| values.value(entry))?;
                     let high = if place.fract() == 0.0 { low } else { values.value(entry + 1) };
@@ -209,8 +212,10 @@ impl<'a> Evaluation<'a> {
     /// For each own row, the first entry of its frame, or the first after it.
     fn edges(&mut self, edge: Edge, is_end: bool) -> Result<Vec<u32>> {
         let side = |span: &Span| if is_end { span.end } else { span.start };
-        let (runs, first) = (self.runs, self.own.start);
-        let (mut edges, mut cursor) = (Vec::with_capacity(self.own.len()), 0);
+        let runs = self.runs;
+        let first = self.own.start;
+        let mut edges = Vec::with_capacity(self.own.len());
+        let mut cursor = 0;
         match edge {
             Edge::Partition => edges.extend(self.partitions.iter().map(side)),
             Edge::Peers => edges.extend(self.peers().iter().map(side)),
@@ -273,7 +278,8 @@ fn seek(from: usize, partition: &Span, is_before: impl Fn(usize) -> bool) -> usi
 
 /// The partition or peer group of each own entry.
 fn enclosing(runs: &Runs, own: &Range<usize>, level: u8) -> Vec<Span> {
-    let (mut spans, mut start) = (Vec::with_capacity(own.len()), 0);
+    let mut spans = Vec::with_capacity(own.len());
+    let mut start = 0;
     for end in (1..=runs.len()).filter(|entry| runs.begins.get(*entry).is_none_or(|begins| *begins >= level)) {
         spans.resize(end.clamp(own.start, own.end) - own.start, start as u32..end as u32);
         start = end;
@@ -283,6 +289,7 @@ fn enclosing(runs: &Runs, own: &Range<usize>, level: u8) -> Vec<Span> {
 
 /// The first tiles take one row more each, until the remainder is used up.
 fn tile(row: u64, rows: u64, tiles: u64) -> u64 {
-    let (size, larger) = (rows / tiles, rows % tiles);
+    let size = rows / tiles;
+    let larger = rows % tiles;
     1 + if row < larger * (size + 1) { row / (size + 1) } else { larger + (row - larger * (size + 1)) / size }
 }

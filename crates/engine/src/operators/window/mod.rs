@@ -84,7 +84,8 @@ impl WindowExec {
         if let WindowStep::Finish { piece } = self.step {
             return self.finish(piece, &context, &memory).await;
         }
-        let (spec, mut rows) = (&self.spec, self.load(0, &context, &memory).await?);
+        let spec = &self.spec;
+        let mut rows = self.load(0, &context, &memory).await?;
         match self.step {
             _ if rows.num_rows() == 0 => Ok(RecordBatch::new_empty(self.schema())),
             WindowStep::Sort => taken(&rows, &Partitions::find(spec, &rows)?.sorted(true)?),
@@ -100,7 +101,8 @@ impl WindowExec {
             }
             _ => {
                 let partitions = Partitions::find(spec, &rows)?;
-                let (starts, rows) = (partitions.starts.clone(), taken(&rows, &partitions.sorted(false)?)?);
+                let starts = partitions.starts.clone();
+                let rows = taken(&rows, &partitions.sorted(false)?)?;
                 let runs = Runs::of_rows(spec, &rows, Some(&starts))?;
                 let results = self.results(&mut Evaluation::new(spec, &runs, 0..runs.len()), &memory)?;
                 let output = self.with_columns(&rows, results)?;
@@ -110,7 +112,8 @@ impl WindowExec {
     }
 
     async fn finish(&self, piece: u32, context: &Arc<TaskContext>, memory: &MemoryReservation) -> Result<RecordBatch> {
-        let (spec, summaries) = (&self.spec, self.load(1, context, memory).await?);
+        let spec = &self.spec;
+        let summaries = self.load(1, context, memory).await?;
         if let Some((count, fraction)) = spec.lone_percentile() {
             let (runs, pieces) = Runs::assemble(&spec.shape, &summaries, &[])?;
             let own = pieces.partition_point(|other| *other < piece)..pieces.partition_point(|other| *other <= piece);
@@ -149,7 +152,8 @@ impl WindowExec {
     }
 
     fn with_columns(&self, rows: &RecordBatch, results: Vec<ArrayRef>) -> Result<RecordBatch> {
-        let (schema, mut columns) = (self.schema(), rows.columns().to_vec());
+        let schema = self.schema();
+        let mut columns = rows.columns().to_vec();
         for result in results {
             columns.push(cast(&result, schema.field(columns.len()).data_type())?);
         }
@@ -178,7 +182,8 @@ impl ExecutionPlan for WindowExec {
     operator_basics!("WindowExec", [inputs]);
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (spec, schema) = (Arc::clone(&self.spec), self.schema());
+        let spec = Arc::clone(&self.spec);
+        let schema = self.schema();
         let whole = match self.step {
             WindowStep::KeepBest { count, ties } => {
                 let groups = self.inputs[0].execute(0, context)?.chunks(1 + 16 * count / BATCH_ROWS);

@@ -14,7 +14,8 @@ use super::spec::{Reducer, Shape};
 pub type Span = Range<u32>;
 
 pub fn reduce(shape: &Shape, columns: &[ArrayRef], column: usize, frames: &[Span]) -> Result<ArrayRef> {
-    let (reducer, values) = (shape.reducers[column], &columns[column]);
+    let reducer = shape.reducers[column];
+    let values = &columns[column];
     let valid = values.logical_nulls();
     let known = |row: u32| valid.as_ref().is_none_or(|valid| valid.is_valid(row as usize)).then_some(row);
     let chosen: UInt32Array = match reducer {
@@ -113,7 +114,10 @@ fn slide<T: Copy>(
     combine: impl Fn(T, T) -> T,
 ) -> impl Iterator<Item = Option<T>> {
     let merge = move |a: Option<T>, b: Option<T>| a.zip(b).map(|(a, b)| combine(a, b)).or(a).or(b);
-    let (mut suffixes, mut middle, mut end, mut tail) = (Vec::<Option<T>>::new(), 0, 0, None);
+    let mut suffixes = Vec::<Option<T>>::new();
+    let mut middle = 0;
+    let mut end = 0;
+    let mut tail = None;
     frames.iter().map(move |frame| {
         if frame.is_empty() {
             return None;

@@ -37,7 +37,8 @@ pub struct Runs {
 impl Runs {
     /// `known` gives the rows at which partitions start, where the caller has them.
     pub fn of_rows(spec: &WindowSpec, sorted: &RecordBatch, known: Option<&[u32]>) -> Result<Self> {
-        let (columns, count) = (evaluate_expressions_to_arrays(&spec.exprs, sorted)?, sorted.num_rows());
+        let columns = evaluate_expressions_to_arrays(&spec.exprs, sorted)?;
+        let count = sorted.num_rows();
         let mut begins = vec![NOTHING; count];
         for (level, keys) in levels(&spec.shape) {
             let keys = keys.iter().map(|key| normalize_float_zero(&columns[*key])).collect_vec();
@@ -106,7 +107,9 @@ impl Runs {
             let columns = summaries.columns()[4..].iter().map(|column| column.slice(from, to - from)).collect();
             Runs { columns, begins, rows: counts(2), inner_groups: counts(3) }
         };
-        let (mut parts, mut pieces, mut next) = (Vec::new(), Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut pieces = Vec::new();
+        let mut next = 0;
         for (piece, rows) in loaded.iter().sorted_by_key(|(piece, _)| *piece) {
             let first = owners.partition_point(|owner| owner < piece);
             parts.extend([between(next, first), rows.clone()]);

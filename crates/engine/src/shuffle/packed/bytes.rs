@@ -67,7 +67,8 @@ impl Column {
         Some(match field.name().as_str() {
             "repeated" => {
                 let strings = array.as_dictionary_opt::<UInt16Type>()?;
-                let (values, choices) = (Arc::clone(strings.values()), strings.keys().values().clone());
+                let values = Arc::clone(strings.values());
+                let choices = strings.keys().values().clone();
                 (values.data_type().clone(), Self::Repeated { values, choices: SmallNumbers::Two(choices) })
             }
             "narrow" => {

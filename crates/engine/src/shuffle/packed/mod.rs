@@ -113,7 +113,8 @@ impl Packed {
                 take(values, &UInt32Array::from(choices.map(start..start + rows, identity)), None)
             }
             Column::Narrow { least, distances, nulls } => {
-                let (least, own) = (*least, start..start + rows);
+                let least = *least;
+                let own = start..start + rows;
                 let values = if field.data_type().is_decimal() {
                     Buffer::from_vec(distances.map(own, |distance| i128::from(least + i64::from(distance))))
                 } else {
@@ -155,7 +156,9 @@ fn repeated(strings: &StringViewArray) -> Option<Column> {
             || views[a] as u64 == views[b] as u64 && views[a] as u32 > 12 && strings.value(a) == strings.value(b);
         (views[a] == views[b] || is_long_twin()) && strings.is_null(a) == strings.is_null(b)
     };
-    let (mut firsts, mut choices, mut hot) = (Vec::<u32>::new(), Vec::with_capacity(strings.len()), 0);
+    let mut firsts = Vec::<u32>::new();
+    let mut choices = Vec::with_capacity(strings.len());
+    let mut hot = 0;
     for row in 0..strings.len() {
         let is_known = |choice: &usize| firsts.get(*choice).is_some_and(|first| same(*first as usize, row));
         match [hot, firsts.len().wrapping_sub(1)].into_iter().find(is_known) {

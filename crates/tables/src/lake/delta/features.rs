@@ -158,3 +158,11 @@ pub fn check_properties(old: Option<&Definition>, new: &Definition) -> Result<()
     }
     Ok(())
 }
+
+impl Definition {
+    /// A property of Delta's in its proper letter case, from what follows `delta.` in any.
+    pub fn delta_property(name: &str) -> String {
+        let key = format!("delta.{name}");
+        properties().find(|known| known.eq_ignore_ascii_case(&key)).map_or(key, str::to_owned)
+    }
+}

@@ -12,5 +12,5 @@ mod schema;
 mod statistics;
 
 pub use self::commit::CHANGE_FOLDER;
-pub use self::features::{CHANGE_FEED, properties};
+pub use self::features::CHANGE_FEED;
 pub use self::log::{draft, load};

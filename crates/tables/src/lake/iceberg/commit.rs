@@ -1,6 +1,6 @@
 //! A commit is a list of updates to the metadata, which a catalog makes, or else the table's next metadata file.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use datafusion::common::{Result, plan_err};
 use iceberg::spec::{
@@ -10,24 +10,21 @@ use iceberg::spec::{
 use iceberg::{TableRequirement, TableUpdate};
 use itertools::Itertools;
 
-use super::log::{FORMAT_VERSION, IcebergLog, Stored};
+use super::log::{IcebergLog, Stored};
 use super::manifests::{Places, Writer};
+use super::schema::{FORMAT_VERSION, properties_of};
 use super::{failure, folder, schema, values};
 use crate::conditions::refuse;
 use crate::context::Context;
 use crate::lake::conditions::UNSUPPORTED_FEATURE;
-use crate::lake::version::{Change, Outcome};
+use crate::lake::outcome::Outcome;
+use crate::lake::version::Change;
 use crate::lake::{Address, Definition};
 use crate::location::about;
 use crate::write::{NewFile, remove};
 
 /// In updates, the schema or spec that the same commit has added.
 const JUST_ADDED: i32 = -1;
-
-pub fn properties_of(definition: &Definition) -> HashMap<String, String> {
-    let comment = definition.comment.clone().map(|comment| (schema::COMMENT.to_owned(), comment));
-    definition.properties.clone().into_iter().chain(comment).collect()
-}
 
 impl IcebergLog {
     pub(super) fn updated(&self, old: &Definition, new: &Definition) -> Result<(TableMetadata, Vec<TableUpdate>)> {
@@ -189,7 +186,8 @@ impl IcebergLog {
                 .filter(move |(at, _)| removed.contains(at) == is_removed)
                 .map(|(_, entry)| &entry.file)
         };
-        let (gone, all) = (old(true).collect_vec(), old(false).chain(added).collect_vec());
+        let gone = old(true).collect_vec();
+        let all = old(false).chain(added).collect_vec();
         let added = added.iter().collect_vec();
         let count =
             |files: &[&DataFile], content| files.iter().filter(|file| file.content_type() == content).count() as u64;

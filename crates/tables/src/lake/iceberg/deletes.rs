@@ -63,7 +63,8 @@ fn positions(file: Bytes) -> Result<HashMap<String, RoaringTreemap>> {
     for batch in reader.with_projection(columns).build()? {
         let batch = batch?;
         let column = |name: &str, data_type| cast(batch.column(batch.schema().index_of(name)?), data_type);
-        let (paths, positions) = (column("file_path", &DataType::Utf8)?, column("pos", &DataType::Int64)?);
+        let paths = column("file_path", &DataType::Utf8)?;
+        let positions = column("pos", &DataType::Int64)?;
         for rows in arrow::compute::partition(std::slice::from_ref(&paths))?.ranges() {
             let deleted = by_path.entry(paths.as_string::<i32>().value(rows.start).to_owned()).or_default();
             deleted.extend(

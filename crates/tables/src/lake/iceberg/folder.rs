@@ -7,7 +7,7 @@ use iceberg::spec::TableMetadata;
 use itertools::Itertools;
 
 use crate::lake::objects;
-use crate::lake::version::Outcome;
+use crate::lake::outcome::Outcome;
 use crate::location::{Location, about};
 use crate::stores::Stores;
 

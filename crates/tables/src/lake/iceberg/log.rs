@@ -19,19 +19,19 @@ use unskew_plan::Field;
 use unskew_values::to_arrow;
 
 use super::manifests::{Entry, Manifests, Places};
+use super::schema::FORMAT_VERSION;
 use super::{deletes, failure, folder, schema, values};
 use crate::conditions::{refuse, within};
 use crate::context::Context;
 use crate::data_file::DataFile;
 use crate::lake::conditions::UNSUPPORTED_FEATURE;
 use crate::lake::history::Commit;
+use crate::lake::outcome::Outcome;
 use crate::lake::travel::{Travel, spelt};
-use crate::lake::version::{Bounds, Change, EqualityDeletes, LakeFile, Log, Outcome, Partition, Version, by_partition};
+use crate::lake::version::{Bounds, Change, EqualityDeletes, LakeFile, Log, Partition, Version, by_partition};
 use crate::lake::{Address, Definition};
 use crate::location::Location;
 use crate::stores::REQUESTS_AT_ONCE;
-
-pub const FORMAT_VERSION: &str = "format-version";
 
 #[derive(Clone)]
 pub struct IcebergLog {
@@ -108,7 +108,7 @@ fn snapshot<'a>(metadata: &'a TableMetadata, travel: &Travel) -> Result<Option<&
 pub async fn draft(address: &Address, definition: &Definition) -> Result<Version> {
     let schema = schema::schema_for(definition, None, 0)?;
     let spec = schema::spec_for(definition, &schema)?;
-    let mut properties = super::commit::properties_of(definition);
+    let mut properties = schema::properties_of(definition);
     let version = match properties.remove(FORMAT_VERSION).as_deref() {
         Some("1") => FormatVersion::V1,
         None | Some("2") => FormatVersion::V2,

@@ -31,7 +31,9 @@ pub struct Places {
 impl Places {
     pub fn of(&self, path: &str) -> Result<Location> {
         let bare = |path: &str| path.trim_start_matches("file:").trim_start_matches("./").trim_matches('/').to_owned();
-        let (path_bare, root, written_root) = (bare(path), bare(&self.root.to_string()), bare(&self.written_root));
+        let path_bare = bare(path);
+        let root = bare(&self.root.to_string());
+        let written_root = bare(&self.written_root);
         let within = |folder: &str| path_bare.strip_prefix(folder)?.strip_prefix('/');
         // If one of the two lies within the other, the longer says more.
         let relative =

@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::background::pause_up_to;
 use crate::catalog::Properties;
-use crate::lake::version::Outcome;
+use crate::lake::outcome::Outcome;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// For requests that change nothing.
@@ -60,7 +60,7 @@ impl Rest {
     /// The metadata that a new table will have. It exists only after its first commit.
     pub async fn stage(&self, name: &[String], wanted: &TableMetadata) -> Result<TableMetadata> {
         let mut properties = wanted.properties().clone();
-        properties.insert(super::log::FORMAT_VERSION.to_owned(), (wanted.format_version() as u8).to_string());
+        properties.insert(super::schema::FORMAT_VERSION.to_owned(), (wanted.format_version() as u8).to_string());
         let request = json!({
             "name": name.last(),
             "schema": wanted.current_schema(),

@@ -18,6 +18,8 @@ use crate::lake::conditions::UNSUPPORTED_FEATURE;
 use crate::lake::definition::{is_same_name, note};
 use crate::parquet::{Mapped, Mapping, Matching};
 
+pub const FORMAT_VERSION: &str = "format-version";
+
 pub const COMMENT: &str = "comment";
 const NAME_MAPPING: &str = "schema.name-mapping.default";
 
@@ -255,4 +257,9 @@ pub fn spec_for(definition: &Definition, schema: &Schema) -> Result<UnboundParti
         spec = spec.add_partition_field(source, format!("{column}{suffix}"), transform).map_err(failure)?;
     }
     Ok(spec.build())
+}
+
+pub fn properties_of(definition: &Definition) -> HashMap<String, String> {
+    let comment = definition.comment.clone().map(|comment| (COMMENT.to_owned(), comment));
+    definition.properties.clone().into_iter().chain(comment).collect()
 }

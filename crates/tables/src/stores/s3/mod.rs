@@ -18,10 +18,11 @@ use self::credentials::Identity;
 use self::deletes::SingleDeletes;
 use self::endpoint::{Address, Route};
 use self::signing::{Bucket, Signing};
+use super::StoreSettings;
 use super::http::{Connector, network_runtime};
 use super::patience::Patience;
 use super::settings::Keys;
-use super::{Store, StoreSettings};
+use super::store::Store;
 
 const UNSUPPORTED: [&str; 11] = [
     "access.grants.enabled",

@@ -1,7 +1,7 @@
 //! The part of a text that is still to be read.
 
 use super::item::OffsetStyle;
-use crate::spelling::iso::count_digits;
+use crate::spelling::numbers::count_digits;
 use crate::spelling::zone::Zone;
 
 #[derive(Clone, Copy)]

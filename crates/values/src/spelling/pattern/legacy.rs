@@ -10,7 +10,7 @@ use super::fields::Fields;
 use super::item::{DAYS, Field, Item, MONTHS, OffsetStyle, SHORT_DAYS, SHORT_MONTHS, Token, tokens};
 use super::zone_names;
 use crate::calendar::{Date, MICROS_PER_DAY, MICROS_PER_SECOND, day_of};
-use crate::spelling::iso::count_digits;
+use crate::spelling::numbers::count_digits;
 use crate::spelling::zone::Zone;
 
 const FIRST_GREGORIAN_YEAR: i32 = 1583;

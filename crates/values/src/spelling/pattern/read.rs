@@ -6,7 +6,8 @@ use super::cursor::Cursor;
 use super::fields::Fields;
 use super::item::{Item, OffsetStyle};
 use super::zone_names;
-use crate::spelling::iso::{Moment, count_digits, fraction};
+use crate::spelling::iso::{Moment, fraction};
+use crate::spelling::numbers::count_digits;
 use crate::spelling::zone::Zone;
 
 /// The longest name in the zone database has 32 characters.
