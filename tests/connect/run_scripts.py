@@ -32,7 +32,8 @@ def plain(value):
     if isinstance(value, pyarrow.Table):
         return {"types": list(map(str, value.schema.types)), "rows": plain(value.to_pylist())}
     if isinstance(value, dict):
-        return {repr(key): plain(item) for key, item in value.items()}
+        # Spark's maps reach Python in no fixed order.
+        return {repr(key): plain(value[key]) for key in sorted(value, key=repr)}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
     # Sums of doubles depend on their order.
