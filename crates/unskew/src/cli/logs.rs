@@ -4,17 +4,13 @@ use std::io::Write;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use clap::{CommandFactory, Parser};
-use tokio::signal::unix::SignalKind;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
-use unskew::Error;
 use unskew_diagnose::text::printable;
 
 use crate::args::{LogFormat, LogLevel, Logging};
-use crate::failure::Failure;
 use crate::json_log::JsonLog;
 use crate::privacy;
 

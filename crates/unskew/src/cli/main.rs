@@ -23,14 +23,9 @@ mod sql;
 mod stop;
 mod tls;
 
-use std::io::Write;
-
 use clap::{CommandFactory, Parser};
-use tokio::signal::unix::{SignalKind, signal};
-use unskew::Error;
 
 use self::args::{Cli, Command};
-use self::failure::Failure;
 use self::logs::note;
 use self::setup::{builder, in_session};
 use self::stop::{Stop, failure, interruptible};

@@ -1,7 +1,5 @@
 //! Runs a script's statements, and keeps what was asked for of each query.
 
-use std::io::IsTerminal;
-
 use unskew::{Error, SaveMode, Session};
 use unskew_diagnose::history::Run;
 use unskew_diagnose::report::Page;

@@ -2,20 +2,16 @@
 
 use std::io::IsTerminal;
 
-use unskew::{Error, SaveMode, Session};
-use unskew_diagnose::history::Run;
-use unskew_diagnose::report::Page;
-use unskew_session::{Query, Statement};
-use unskew_tables::{Destination, Receipt};
+use unskew::Session;
+use unskew_tables::Receipt;
 
-use crate::args::{Format, Mode, Sql};
-use crate::failure::Failure;
+use crate::args::{Mode, Sql};
 use crate::live::Watcher;
 use crate::logs::note;
 use crate::script::run_script;
 use crate::setup::{read_script, settle_writes};
+use crate::shell;
 use crate::stop::{Stop, interruptible};
-use crate::{print, privacy, records, shell};
 
 pub async fn run(session: &mut Session, options: &Sql) -> Result<(), Stop> {
     let watcher = Watcher::new(options).await?;

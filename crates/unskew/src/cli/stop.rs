@@ -1,8 +1,5 @@
 //! Why a command ends early.
 
-use std::io::Write;
-
-use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use unskew::Error;
 
