@@ -4,8 +4,9 @@ use datafusion_common::JoinType;
 use datafusion_expr::Operator;
 use itertools::Itertools;
 use unskew_functions::{Column, Expr};
-use unskew_plan::relation::{Join, JoinCriteria, JoinKind, Step};
-use unskew_plan::{ExprKind, RelationKind, Result, fail};
+use unskew_plan::python::Mode;
+use unskew_plan::relation::{Join, JoinCriteria, JoinKind};
+use unskew_plan::{Result, fail};
 
 use crate::binder::Binder;
 use crate::conditions::*;
@@ -13,7 +14,7 @@ use crate::expressions::Clause;
 use crate::names::Names;
 use crate::scope::{Attribute, Rows, Scope, Sight};
 use crate::subqueries::{Enclosing, Subquery, as_existence_in_join, is_one_row, limits, needs_join};
-use crate::tree::{Definition, Plan};
+use crate::tree::{Definition, Node, Plan};
 
 /// A key of `USING`, as each side has it.
 struct KeyPair {
@@ -54,7 +55,7 @@ impl Binder<'_> {
                 })
                 .try_collect()?,
         };
-        let kind_of_rows = if is_bare_generator_join(join) { JoinKind::Inner } else { *kind };
+        let kind_of_rows = if is_bare_generator_join(join, &right.plan) { JoinKind::Inner } else { *kind };
         let plan = match parameters.is_empty() {
             true => self.join_plans(&left, kind_of_rows, &right, tests)?,
             false => self.join_laterally(left.plan, parameters, kind_of_rows, &right.plan, tests)?,
@@ -188,15 +189,21 @@ fn join_type(kind: JoinKind) -> JoinType {
 
 /// Spark runs `LEFT JOIN LATERAL explode(a)` as a `LATERAL VIEW`, which drops a row whose `a` is empty. With any
 /// condition, even `ON true`, it keeps that row.
-fn is_bare_generator_join(join: &Join) -> bool {
-    let mut right = &join.right;
-    while let RelationKind::Step(input, step) = &right.kind
-        && matches!(step, Step::Alias { .. })
-    {
-        right = input;
+fn is_bare_generator_join(join: &Join, right: &Plan) -> bool {
+    if !join.is_lateral || join.kind != JoinKind::Left || !matches!(join.criteria, JoinCriteria::None) {
+        return false;
     }
-    let RelationKind::Function(call) = &right.kind else { return false };
-    let reads_table = call.arguments.iter().any(|argument| matches!(argument.value.kind, ExprKind::Table(_)));
-    let is_generator = !reads_table && !call.name.eq_ignore_ascii_case("range");
-    is_generator && join.is_lateral && join.kind == JoinKind::Left && matches!(join.criteria, JoinCriteria::None)
+    let input = match beneath_projections(right) {
+        Node::Generate(input, _) => input,
+        Node::Python(step) if matches!(step.mode, Mode::Table { table_argument: None }) => &step.input,
+        _ => return false,
+    };
+    matches!(beneath_projections(input), Node::OneRow)
+}
+
+fn beneath_projections(mut plan: &Plan) -> &Node {
+    while let Node::Compute(input, _) | Node::Select(input, _) = plan.node() {
+        plan = input;
+    }
+    plan.node()
 }
