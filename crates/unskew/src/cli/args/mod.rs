@@ -11,7 +11,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::diagnosis::{Doctor, History, Keys, Language, Prose, Salt, Trends};
 pub use self::servers::{LogFormat, LogLevel, Logging, Tls};
-use self::values::{Pair, address, host, milliseconds, scale, size};
+use self::values::{Pair, address, host, scale, size};
 
 const SQL_EXAMPLES: &str = "Examples:
   unskew sql --data ./warehouse 'SELECT count(*) FROM orders'
@@ -192,7 +192,7 @@ pub struct Serve {
     #[arg(long)]
     pub token: Option<String>,
     /// End a session that has been idle for this long
-    #[arg(long, value_name = "TIME", default_value = "60m", value_parser = milliseconds)]
+    #[arg(long, value_name = "TIME", default_value = "60m", value_parser = values::milliseconds)]
     pub session_timeout: f64,
     /// Save each query's profile in this folder
     #[arg(long, value_name = "DIR")]
