@@ -35,6 +35,8 @@ def run_script(folder, seeds, flags):
     command = [BINARY, "sql", f"--data={folder}", "--format=csv", "--explain", "--file=-", *flags]
     done = subprocess.run(command, input=script, capture_output=True, text=True, timeout=600)
     results = done.stdout.split("ends\ntrue\n")[:-1]
+    # The caller reports a query that has no result, but would miss a failure after the last.
+    assert done.returncode == 0 or len(results) < len(seeds), done.stderr
     return [Counter(result.splitlines()[1:]) for result in results], done.stderr
 
 
