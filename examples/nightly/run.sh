@@ -3,6 +3,7 @@
 #
 # One night's job, for cron or any scheduler that runs a command and reads its exit status. It rolls LAKE/raw/events up
 # into LAKE/daily. A retry or a backfill replaces that day alone, and a run that fails leaves the output as it was.
+# So does a day without events: it succeeds, and any rows that an earlier run wrote for that day stay.
 # Further flags, such as --cluster and those for TLS, go to unskew.
 set -euo pipefail
 if [[ $# -lt 2 || ! $2 =~ ^[0-9]{4}-[0-9]{2}-[0-9]{2}$ ]]; then
