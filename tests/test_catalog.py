@@ -264,3 +264,10 @@ def test_variables(sql):
     declared = ["DECLARE n INT DEFAULT 1"]
     assert sql(*declared, "SET VAR n = (SELECT max(id) FROM range(5))", "SELECT session.n") == "4"
     assert sql(*declared, "EXECUTE IMMEDIATE 'SELECT :n + 1' INTO n USING n", "SELECT n") == "2"
+
+
+def test_an_insert_reads_a_table_as_it_was_before_an_earlier_one_of_its_statement(tmp_path):
+    shell = Shell(tmp_path)
+    shell("CREATE TABLE t AS SELECT 1 AS id", "CREATE TABLE u (id INT)")
+    shell("FROM t INSERT OVERWRITE t SELECT id + 10 INSERT INTO u SELECT id INSERT INTO t SELECT id + 20")
+    assert (shell(ALL), shell("TABLE u")) == ("11 21", "1")

@@ -189,3 +189,19 @@ def test_a_folder_without_a_journal_takes_every_mode(sql, save):
     for number, mode, rows in [(3, "append", "1,1 2,2 3,2"), (4, "overwrite-partitions", "1,1 4,2")]:
         sql(f"SELECT {number}L AS id, 2 AS k", "--output=t", "--partition-by=k", f"--mode={mode}")
         assert read(sql, "t") == rows
+
+
+@pytest.mark.parametrize("path", ["dbfs:/mnt/out", "hdfs:/user/out", "hdfs://localhost:1/out", "s3:/bucket/out"])
+def test_a_url_that_names_no_store_is_no_local_folder(sql, tmp_path, path):
+    assert path in sql("SELECT 1", f"--output={path}", status=1)
+    assert path in sql(f"CREATE TABLE t USING parquet LOCATION '{path}' AS SELECT 1 AS n", status=1)
+    assert not list(tmp_path.rglob("*:"))
+
+
+def test_options_follow_the_path_of_an_output(sql, tmp_path):
+    sql("SELECT 1 AS n", "--output=out.parquet?compression=zstd")
+    assert pq.read_metadata(tmp_path / "out.parquet").row_group(0).column(0).compression == "ZSTD"
+    sql("SELECT 1 AS n", "--output=texts?format=csv")
+    assert [file.read_text() for file in tmp_path.glob("texts/*.csv")] == ["n\n1\n"]
+    assert "colour" in sql("SELECT 1 AS n", "--output=other.csv?colour=red", status=1)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.parquet", "texts"]

@@ -35,7 +35,9 @@ start_role() {
   : >"$state.log"
   nohup "$program" "$role" "$@" </dev/null >>"$state.log" 2>&1 &
   echo $! >"$state.pid"
-  until grep -q -e 'scheduler is listening' -e 'joined the scheduler' "$state.log"; do
+  # Above the level `info` neither line is logged. A server that cannot start has given up within 15 seconds.
+  local deadline=$((SECONDS + 20))
+  until grep -q -e 'scheduler is listening' -e 'joined the scheduler' "$state.log" || ((SECONDS > deadline)); do
     if ! kill -0 $! 2>/dev/null; then
       cat "$state.log" >&2
       return 1

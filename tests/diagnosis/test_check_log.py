@@ -8,6 +8,9 @@ def test_a_log_gives_the_blockers_of_its_settings_plans_and_stages(spark, tmp_pa
         session.conf.set("spark.sql.files.ignoreCorruptFiles", "true")
         session.sql("SELECT sentences(name), upper(name), CAST(k AS INT) FROM dims LIMIT 1").collect()
         session.range(1).write.xml(str(tmp_path / "xml"), rowTag="row")
+        # These two run on RDDs within Spark, and are no blockers.
+        (tmp_path / "numbers.csv").write_text("1\n")
+        session.read.csv(str(tmp_path / "numbers.csv"), inferSchema=True).foreach(str)
         session.sparkContext.parallelize([1], 1).collect()
     found = answer("check", logs, status=3)
     blockers = {blocker["kind"]: blocker for blocker in found["blockers"]}

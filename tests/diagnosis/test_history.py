@@ -46,3 +46,16 @@ def test_a_spark_log_is_saved_once(spark, tmp_path):
     for _ in range(2):
         unskew("doctor", log, "--history", tmp_path)
     assert [(job["source"], len(job["runs"])) for job in answer("history", tmp_path)["jobs"]] == [("doctor", 1)]
+
+
+def test_each_days_partition_is_no_new_hot_key(tmp_path):
+    for day in [1, 2]:
+        write = [f"--output={tmp_path / 'out'}", "--partition-by=day", "--mode=overwrite-partitions"]
+        unskew(
+            "sql",
+            f"SELECT id, {day} AS day FROM range(100000)",
+            *write,
+            f"--history={tmp_path / 'runs'}",
+            "--job=daily",
+        )
+    unskew("history", tmp_path / "runs", "--check")

@@ -101,6 +101,28 @@ def test_what_cannot_be_parsed_is_an_error(data, script):
     assert "syntax error" in done.stderr and not done.stdout
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "to_json(CAST(map(id, array(1)) AS map<string, array<int>>))",
+        "DATE'2024-01-31' + INTERVAL 1 DAY -2 HOURS",
+        "-id >>> 1 + 1",
+        "- -id",
+    ],
+)
+def test_syntax_that_only_spark_has_is_kept(session, data, expression):
+    test_salted_sql_gives_the_same_table(session, data, f"SELECT {expression} AS e, w FROM facts JOIN dims USING (k)")
+
+
+def test_valid_sql_that_cannot_be_rewritten_is_no_syntax_error(data):
+    said = salt(data, "FROM facts |> JOIN dims USING (k)", status=1).stderr
+    assert "salt cannot rewrite" in said and "syntax error" not in said
+
+
+def test_a_position_in_a_rollup_is_no_key(data):
+    assert "is hot" not in salt(data, "SELECT id, count(*) FROM facts GROUP BY rollup(1)").stderr
+
+
 def test_a_script_needs_a_query(data, tmp_path):
     (tmp_path / "job.py").write_text("use = 1\n")
     assert "--language pyspark" in unskew("salt", "--file", tmp_path / "job.py", status=1).stderr

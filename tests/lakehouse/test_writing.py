@@ -198,3 +198,69 @@ def test_output_makes_a_table_and_commits_to_it(lake):
     for mode, ids in [("append", [0, 1, 2, 3, 9]), ("overwrite-partitions", [0, 2, 9]), ("overwrite", [9])]:
         lake.run(rows, output, f"--mode={mode}")
         assert [id for id, _ in lake.rows()] == ids
+
+
+def test_a_table_that_is_read_as_of_a_version_cannot_be_changed(lake):
+    lake.create("AS SELECT 1 AS id")
+    pinned = f"--table=old={lake.path}?versionAsOf={lake.version()}"
+    lake.run("INSERT INTO @t VALUES (2)")
+    for change in [
+        "DELETE FROM old",
+        "UPDATE old SET id = 3",
+        "INSERT INTO old VALUES (3)",
+        "TRUNCATE TABLE old",
+        "ALTER TABLE old ADD COLUMN n INT",
+    ]:
+        assert "as of a version" in lake.refusal(change, pinned)
+    assert lake.run("SELECT * FROM old", pinned) == [(1,)] and lake.rows() == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    ("statement", "ids"),
+    [
+        ("FROM @t INSERT INTO @t SELECT id + 10 INSERT INTO @t SELECT id + 20", [1, 11, 21]),
+        ("FROM @t INSERT OVERWRITE @t SELECT id + 10 INSERT INTO @t SELECT id + 20", [11, 21]),
+        ("FROM @t INSERT INTO @t SELECT id + 10 INSERT OVERWRITE @t SELECT id + 20", [21]),
+        ("FROM range(1) INSERT OVERWRITE @t SELECT 5 INSERT OVERWRITE @t SELECT 6", [6]),
+    ],
+)
+def test_the_inserts_of_one_statement_do_not_conflict(lake, statement, ids):
+    lake.create("AS SELECT 1 AS id")
+    lake.run(statement)
+    assert sorted(id for (id,) in lake.rows()) == ids
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide", "partition"),
+    [("INT", "BIGINT", "d"), ("INT", "BIGINT", "truncate(2, d)"), ("FLOAT", "DOUBLE", "d")],
+)
+def test_files_from_before_a_partition_column_was_widened_can_be_removed(iceberg, narrow, wide, partition):
+    iceberg.create(f"(id INT, d {narrow}) PARTITIONED BY ({partition})")
+    iceberg.run("INSERT INTO @t VALUES (1, 1), (2, 2), (3, NULL), (4, 4)")
+    iceberg.run(f"ALTER TABLE @t ALTER COLUMN d TYPE {wide}; DELETE FROM @t WHERE d = 2")
+    assert iceberg.rows() == [(1, 1), (3, None), (4, 4)]
+    assert iceberg.run("SELECT id FROM @t WHERE d = 4") == [(4,)]
+
+
+def test_a_temporary_view_of_the_folder_follows_the_table(lake):
+    lake.create("AS SELECT 1 AS id")
+    view = f"CREATE TEMP VIEW v USING {lake.name.partition('.')[0]} OPTIONS (path '{lake.path}')"
+    assert lake.run(f"{view}; INSERT INTO @t VALUES (2); SELECT sum(id) FROM v") == [(3,)]
+
+
+def test_a_name_for_an_existing_table_takes_no_version(lake):
+    lake.create("AS SELECT 1 AS id")
+    named = f"CREATE TABLE n USING {lake.name.partition('.')[0]} OPTIONS (path '{lake.path}', versionAsOf '0')"
+    assert "versionasof" in lake.refusal(named).lower()
+
+
+@pytest.mark.parametrize("setting", ["'write.format.default' = 'orc'", "'write.data.path' = '/elsewhere'"])
+def test_a_property_that_the_writer_would_not_obey_is_refused(iceberg, setting):
+    assert "the property write." in iceberg.refusal(f"CREATE TABLE @t TBLPROPERTIES ({setting}) AS SELECT 1 AS id")
+
+
+def test_a_metadata_table_or_branch_is_refused_by_name(iceberg):
+    catalog = [f"--conf=spark.sql.catalog.lake.{key}" for key in ["type=hadoop", f"warehouse={iceberg.folder}"]]
+    iceberg.run("CREATE NAMESPACE lake.db; CREATE TABLE lake.db.t AS SELECT 1 AS id", *catalog)
+    for statement in ["SELECT * FROM lake.db.t.snapshots", "INSERT INTO lake.db.t.branch_a VALUES (2)"]:
+        assert "metadata table, branch or tag" in iceberg.refusal(statement, *catalog)

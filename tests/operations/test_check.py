@@ -39,6 +39,18 @@ REFUSED = [
     'spark.conf.set("spark.sql.files.ignoreCorruptFiles", True)',
     'spark.udf.registerJavaFunction("f", "a.B")',
     "df.sameSemantics(df)",
+    "from pyspark import SparkContext",
+    "from pyspark.rdd import RDD",
+    'reader = spark.read; reader = reader.format("xml"); reader.load("nothing").collect()',
+    'spark.read.parquet("hdfs://localhost:1/events").collect()',
+    'df.write.parquet(f"dbfs:/mnt/{df.columns[0]}")',
+    'texts = ["id", "sentences(\'a\')"]; df.selectExpr(*texts).collect()',
+    'df.filter("size(" + "sentences(\'a\')) > 0").collect()',
+    'df.agg({"id": "approx_top_k"}).collect()',
+    'spark.conf.set(key="spark.sql.files.ignoreCorruptFiles", value="true")',
+    'spark.sql("SELECT 1; SELECT 2")',
+    'df.select(F.col("id").cast("time")).collect()',
+    "display(df)",
     'SparkSession.builder.master("local[*]").getOrCreate()',
 ]
 ACCEPTED = [
@@ -51,6 +63,9 @@ ACCEPTED = [
     'spark.sql("SELECT * FROM {rows} WHERE id < :most", args={"most": 2}, rows=df).collect()',
     'spark.sql("SELECT %d, %s" % (1, "2")).collect()',
     'df.write.format("parquet").save("out")',
+    'df.toPandas().astype("float64").agg({"id": "nunique"})',
+    "df.filter(2 * df.id > 1).filter(df.id + 1 > 0).collect()",
+    'spark.sql("SELECT 1;").collect()',
     '"df.rdd and .master() in a string".format(1)  # spark.sparkContext',
 ]
 PRELUDE = [
@@ -89,6 +104,27 @@ def test_tables_that_are_at_hand_have_their_columns_checked(tmp_path):
     assert check(tmp_path, "good.sql", "SELECT sum(amount) FROM sales", table, status=0)["not_judged"] == []
     [blocker] = check(tmp_path, "bad.sql", "SELECT sum(amuont) FROM sales", table, status=3)["blockers"]
     assert "amuont" in blocker["message"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "runs"),
+    [
+        ("INSERT INTO t SELECT 1, DATE'2024-01-31'", True),
+        ("INSERT INTO t PARTITION (day = '2024-01-31') VALUES (DEFAULT)", True),
+        ("INSERT INTO t BY NAME SELECT 1 AS n", True),
+        ("CREATE TABLE IF NOT EXISTS t AS SELECT 1 AS other; SELECT n FROM t", True),
+        ("INSERT INTO t SELECT 1", False),
+        ("INSERT INTO t SELECT DATE'2024-01-31', 1", False),
+        ("INSERT INTO t (other) SELECT 1", False),
+        ("INSERT INTO t PARTITION (month = 1) SELECT 1", False),
+        ("INSERT INTO elsewhere SELECT other FROM t", False),
+        ("CREATE TABLE u (n INT) USING parquet LOCATION 'dbfs:/mnt/u'", False),
+    ],
+)
+def test_a_statement_on_a_table_of_the_files_own_is_judged_as_it_runs(tmp_path, statement, runs):
+    sql = f"CREATE TABLE t (day DATE, n INT) USING parquet PARTITIONED BY (day); {statement}"
+    check(tmp_path, "job.sql", sql, status=0 if runs else 3)
+    unskew("sql", f"--warehouse={tmp_path / 'warehouse'}", sql, status=0 if runs else 1)
 
 
 def test_a_variable_without_a_value_hides_no_blocker(tmp_path):

@@ -1,5 +1,6 @@
 """What the three servers tell a log collector, Prometheus and a probe."""
 
+import pytest
 from product import unskew
 from watched import SKEW, eventually, metrics, request, skewed_join, started
 
@@ -23,6 +24,17 @@ def test_serve_logs_and_counts_every_query(tmp_path):
         assert counts['unskew_rules_applied_total{rule="split_join"}'] == 1
         assert counts["unskew_tasks_total"] == sum(end.get("tasks", 0) for end in ends) > 0
         assert "hunter2" not in server.log.read_text() + request(server.page_port, "/")[1]
+
+
+@pytest.mark.parametrize(("flags", "text"), [([], "write to out/customer=acme"), (["--redact-keys"], "write")])
+def test_a_write_is_named_by_its_destination(tmp_path, flags, text):
+    script = """
+from pyspark.sql import SparkSession
+SparkSession.builder.getOrCreate().range(1).write.parquet("out/customer=acme")
+"""
+    with started(tmp_path, "serve", "--no-ui", "--log-format=json", *flags) as server, server.client(script) as client:
+        assert client.wait(timeout=60) == 0
+        assert [start["text"] for start in server.events("query started")] == [text]
 
 
 def test_a_users_text_cannot_forge_a_line_of_the_log(tmp_path):

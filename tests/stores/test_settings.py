@@ -20,16 +20,20 @@ def table(bucket):
     return f"--table=t={bucket.url}/t.csv"
 
 
-@pytest.mark.parametrize("way", ["conf", "properties file", "SET", "SET without the prefix", "per bucket"])
+@pytest.mark.parametrize(
+    "way", ["conf", "properties file", "file without the prefix", "SET", "SET without the prefix", "per bucket"]
+)
 def test_settings_override_the_environment(sql, table, bucket, proxy, second, tmp_path, way):
     address = {"endpoint": second.url.removeprefix("http://"), "connection.ssl.enabled": "false"}
     entries = OTHER_USER | address | {"endpoint.region": "eu-north-1"}
     lines = [f"spark.hadoop.fs.s3a.{key}={value}" for key, value in entries.items()]
     (tmp_path / "spark.conf").write_text("\n".join(lines))
+    (tmp_path / "bare.conf").write_text("\n".join(line.removeprefix("spark.hadoop.") for line in lines))
     per_bucket = {f"bucket.{bucket.name}.{key}": value for key, value in entries.items()}
     arguments = {
         "conf": [READ, *conf(entries)],
         "properties file": [READ, "--properties-file=spark.conf"],
+        "file without the prefix": [READ, "--properties-file=bare.conf"],
         "SET": ["".join(f"SET {line};" for line in lines) + READ],
         "SET without the prefix": ["".join(f"SET {line.removeprefix('spark.hadoop.')};" for line in lines) + READ],
         "per bucket": [READ, *conf(per_bucket | {"secret.key": "wrong", "bucket.other.endpoint": proxy.url})],

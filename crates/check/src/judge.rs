@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use unskew_core::settings::Settings;
 use unskew_session::Session;
+use unskew_stores::Location;
 use unskew_tables::Format;
 
 use crate::report::{Kind, Place, Report};
@@ -48,6 +49,15 @@ impl<'a> Judge<'a> {
     pub fn format(&mut self, place: &Place, name: &str) {
         if let Err(error) = Format::of_provider(name) {
             self.report.block(place, Kind::Format, error.message(), ways_round::of_format(name));
+        }
+    }
+
+    /// Only whether it names a store that we have. Nothing is opened.
+    pub fn path(&mut self, place: &Place, path: &str) {
+        if path.contains(":/")
+            && let Err(error) = Location::parse(path)
+        {
+            self.report.block(place, Kind::Format, error.message(), ways_round::STORE);
         }
     }
 

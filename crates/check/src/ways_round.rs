@@ -9,6 +9,7 @@ pub const CATALOG: &str = "Reach these tables through a catalog of the type rest
 pub const TEXT_FOR_TYPE: &str = "Keep such values as strings or numbers.";
 pub const STREAMING: &str = "Keep the stream on Spark, or run it as a batch job on a schedule.";
 pub const JVM_FUNCTION: &str = "There is no JVM. Rewrite it with built-in functions, or as a Python function.";
+pub const STORE: &str = "Use a path in S3, Google Cloud Storage or Azure, or a folder that every machine has mounted.";
 pub const RDD: &str = "Use DataFrame methods, and `mapInPandas` or a Python function for code that works on rows.";
 
 /// Spark's own functions that we may lack, by their names or, before a `*`, by how those start.

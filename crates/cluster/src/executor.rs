@@ -25,7 +25,7 @@ use unskew_engine::operators::PythonExec;
 use unskew_engine::resources::Resources;
 use unskew_engine::shuffle::BlockFile;
 use unskew_engine::{Plan, base_state, error_of};
-use unskew_tables::{StoreSettings, Stores};
+use unskew_stores::{StoreSettings, Stores};
 
 use crate::codec::{self, Functions};
 use crate::fetch::{Fetcher, file_path};

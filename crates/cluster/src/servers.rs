@@ -78,17 +78,8 @@ pub struct ExecutorOptions {
 pub async fn run_executor(options: ExecutorOptions) -> Result<(), Error> {
     let ExecutorOptions { scheduler, bind, host, resources, functions, allows_python } = options;
     let network = &scheduler.network;
-    // Ballista panics or says little when a port is taken, so they are tried first.
-    listen(bind)?;
-    if !network.has_tls() {
-        listen(SocketAddr::new(bind.ip(), bind.port() + 1))?;
-    }
-    let mut host = host.or_else(|| (!bind.ip().is_unspecified()).then(|| advertised(bind)));
-    let own_address = await_scheduler(&scheduler).await?;
-    if let Some(membership) = &network.membership {
-        membership.check_as_client().map_err(unusable)?;
-        membership.check_as_server(host.get_or_insert_with(|| advertised(own_address))).map_err(unusable)?;
-    }
+    check_ports(bind, network)?;
+    let host = await_name(&scheduler, bind, host).await?;
     let members = Members::new(&scheduler).map_err(error_of)?;
     // Ballista would not say why the scheduler turns us away.
     members.in_service().await.map_err(error_of)?;
@@ -136,13 +127,8 @@ pub async fn run_executor(options: ExecutorOptions) -> Result<(), Error> {
         scheduler_port: scheduler.port,
         vcores,
         work_dir: Some(work_dir.display().to_string()),
-        // Ballista's executor exits when five of its heartbeats have failed. So it sends only the first, and we the others.
-        executor_heartbeat_interval_seconds: NEVER_SECONDS,
-        grpc_max_decoding_message_size: LAUNCH_BYTES,
-        job_data_ttl_seconds: ABANDONED_SECONDS,
-        job_data_clean_up_interval_seconds: 3600,
         override_execution_engine: Some(Arc::new(engine)),
-        ..ExecutorProcessConfig::default()
+        ..patient_config()
     });
     let mut registration = structure_executor_metadata(&config, vcores as u32);
     if network.has_tls() {
@@ -152,6 +138,43 @@ pub async fn run_executor(options: ExecutorOptions) -> Result<(), Error> {
     start_executor_process(config).await.map_err(|error| FAILURE.error(format!("the executor stopped: {error}")))?;
     tracing::info!("left the cluster");
     Ok(())
+}
+
+/// Ballista panics or says little when a port is taken, so they are tried first.
+fn check_ports(bind: SocketAddr, network: &Network) -> Result<(), Error> {
+    listen(bind)?;
+    if !network.has_tls() {
+        listen(SocketAddr::new(bind.ip(), bind.port() + 1))?;
+    }
+    Ok(())
+}
+
+/// Waits for the scheduler, and gives the name under which the others reach this executor. Without one, the scheduler
+/// takes the address that it is called from. Under TLS there is always one, and the certificate must have it.
+async fn await_name(
+    scheduler: &SchedulerUrl,
+    bind: SocketAddr,
+    given: Option<String>,
+) -> Result<Option<String>, Error> {
+    let name = given.or_else(|| (!bind.ip().is_unspecified()).then(|| advertised(bind)));
+    let own_address = await_scheduler(scheduler).await?;
+    let Some(membership) = &scheduler.network.membership else { return Ok(name) };
+    let name = name.unwrap_or_else(|| advertised(own_address));
+    membership.check_as_client().map_err(unusable)?;
+    membership.check_as_server(&name).map_err(unusable)?;
+    Ok(Some(name))
+}
+
+/// What is the same for every executor.
+fn patient_config() -> ExecutorProcessConfig {
+    ExecutorProcessConfig {
+        // Ballista's executor exits when five of its heartbeats have failed. So it sends only the first, and we the others.
+        executor_heartbeat_interval_seconds: NEVER_SECONDS,
+        grpc_max_decoding_message_size: LAUNCH_BYTES,
+        job_data_ttl_seconds: ABANDONED_SECONDS,
+        job_data_clean_up_interval_seconds: 3600,
+        ..ExecutorProcessConfig::default()
+    }
 }
 
 fn unusable(cause: Unusable) -> Error {

@@ -6,6 +6,7 @@ use unskew_activity::Subject;
 use unskew_session::Asked;
 
 use crate::proto::command::CommandType;
+use crate::proto::write_operation::SaveType;
 use crate::proto::{ExecutePlanRequest, MlCommand, ml_command, plan::OpType, relation::RelType};
 use crate::request::Request;
 
@@ -16,7 +17,8 @@ pub fn of(request: &Request, message: &ExecutePlanRequest) -> Option<Arc<dyn Sub
         true => application.to_owned(),
         false => format!("{application} ({})", message.tags.join(", ")),
     };
-    let (action, is_lazy) = match message.plan.as_ref().and_then(|plan| plan.op_type.as_ref()) {
+    let operation = message.plan.as_ref().and_then(|plan| plan.op_type.as_ref());
+    let (action, is_lazy) = match operation {
         Some(OpType::Root(relation)) => (Some(rows_action(relation.rel_type.as_ref())), false),
         Some(OpType::Command(command)) => match &command.command_type {
             Some(CommandType::SqlCommand(_)) => (None, true),
@@ -33,7 +35,21 @@ pub fn of(request: &Request, message: &ExecutePlanRequest) -> Option<Arc<dyn Sub
         _ => (Some("request"), true),
     };
     let texts = Arc::clone(&request.texts);
-    Some(request.engine.subject(Asked { source, action, texts: Box::new(move || texts.lock().clone()), is_lazy }))
+    let texts = Box::new(move || texts.lock().clone());
+    let destination = operation.and_then(destination).cloned();
+    Some(request.engine.subject(Asked { source, action, destination, texts, is_lazy }))
+}
+
+fn destination(operation: &OpType) -> Option<&String> {
+    let OpType::Command(command) = operation else { return None };
+    match command.command_type.as_ref()? {
+        CommandType::WriteOperation(write) => match write.save_type.as_ref()? {
+            SaveType::Path(path) => Some(path),
+            SaveType::Table(table) => Some(&table.table_name),
+        },
+        CommandType::WriteOperationV2(write) => Some(&write.table_name),
+        _ => None,
+    }
 }
 
 /// The client sends `count`, `first` and `toPandas` as it sends `collect`.

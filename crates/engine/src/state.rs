@@ -6,7 +6,8 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::prelude::SessionConfig;
-use unskew_tables::{NarrowStructs, Stores};
+use unskew_stores::Stores;
+use unskew_tables::NarrowStructs;
 
 /// It knows no function and no logical rule: a plan arrives optimized, and holds the functions that it calls.
 pub fn base_state(runtime: Arc<RuntimeEnv>, stores: Arc<Stores>) -> SessionStateBuilder {

@@ -16,7 +16,7 @@ use unskew_engine::operators::{GenerateExec, Generator, GeneratorStep, NumberRow
 use unskew_engine::{Plan, base_state, error_of, raised};
 use unskew_plan::Result;
 use unskew_python::{Call, Environment};
-use unskew_tables::Stores;
+use unskew_stores::Stores;
 
 use crate::stack::poll_on_large_stack;
 

@@ -143,13 +143,10 @@ impl Query {
         self.write_as_typed(Destination { path: path.to_owned(), mode, partition_by, ..Destination::default() }).await
     }
 
-    /// For a path that a person has typed.
+    /// For a path that a person has typed, which may end in options such as `?format=delta&mergeSchema=true`.
     pub async fn write_as_typed(&self, mut destination: Destination) -> Result<()> {
-        // Only a table with a log takes `?format=delta&mergeSchema=true`. In any other name, a `?` is itself.
-        if let Ok(Source { paths, format, options, .. }) = Source::parse(&destination.path)
-            && paths.concat() != destination.path
-            && self.session.lake_at(&paths.concat(), format).await?.is_some()
-        {
+        let Source { paths, format, options, .. } = Source::parse(&destination.path).map_err(error_of)?;
+        if paths.concat() != destination.path {
             destination = Destination { path: paths.concat(), format, options, ..destination };
         }
         self.write_to(destination, Manner::Detect).await

@@ -17,7 +17,7 @@ use unskew_plan::python::Function;
 use unskew_plan::{Field, Result, Statement as Parsed, Type};
 use unskew_python::{Artifact, SessionId};
 use unskew_sql::Parameters;
-use unskew_tables::Stores;
+use unskew_stores::Stores;
 
 use crate::catalog::Catalog;
 use crate::planner;

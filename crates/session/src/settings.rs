@@ -9,7 +9,8 @@ use unskew_core::settings::Settings;
 use unskew_engine::BAD_SETTING;
 use unskew_plan::command::Setting;
 use unskew_plan::{Class, Condition, Error, Expr, ExprKind, Literal, Result, Semantics, fail};
-use unskew_tables::{Context, Manner, StoreSettings, Stores};
+use unskew_stores::{StoreSettings, Stores};
+use unskew_tables::{Context, Manner};
 
 use crate::session::Session;
 

@@ -17,6 +17,8 @@ pub struct Asked {
     pub source: String,
     /// What is done with a DataFrame.
     pub action: Option<&'static str>,
+    /// The path or the table that it is written to.
+    pub destination: Option<String>,
     /// The SQL that has come to light so far.
     pub texts: Box<dyn Fn() -> Vec<Arc<str>> + Send + Sync>,
     /// See [`Subject::is_lazy`].
@@ -53,8 +55,14 @@ impl Wording {
 impl Subject for Wording {
     fn describe(&self) -> Description {
         let sql = (self.asked.texts)().iter().unique().map(|sql| self.shown(sql)).join("\n");
-        let text = match self.asked.action {
-            Some(action) if sql.is_empty() => action.to_owned(),
+        // A path may hold a partition's value.
+        let destination = self.asked.destination.as_ref().filter(|_| !self.hides_values);
+        let action = self.asked.action.map(|action| match destination {
+            Some(destination) => format!("{action} to {}", self.settings.secrets().scrub(destination)),
+            None => action.to_owned(),
+        });
+        let text = match action {
+            Some(action) if sql.is_empty() => action,
             Some(action) => format!("{action}: {sql}"),
             None => sql,
         };

@@ -11,6 +11,7 @@ mod lexemes;
 mod names;
 mod parameters;
 mod parser;
+mod phrases;
 mod query;
 mod strings;
 #[cfg(test)]

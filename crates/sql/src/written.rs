@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{BinaryOperator, Expr};
+use sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
 use sqlparser::dialect::{Dialect, Precedence, SparkSqlDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -12,13 +12,14 @@ use unskew_plan::{Result, Semantics};
 use crate::conditions::PARSE_SYNTAX_ERROR;
 use crate::lexemes::lexemes;
 use crate::parser::MAX_NESTING;
+use crate::phrases::with_phrases;
 use crate::tokens::{Kind, tokens};
 
 /// Parses all of `sql` as one part of `sqlparser`'s grammar, such as `Parser::parse_expr`. Its tree can be changed and
 /// printed, which a plan cannot, but it lacks some of Spark's syntax.
 pub fn parse<T>(sql: &str, part: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>) -> Result<T> {
     let mut tokens: Vec<Token> = Vec::new();
-    for lexeme in lexemes(sql)? {
+    for lexeme in with_phrases(sql, lexemes(sql)?) {
         let text = &sql[lexeme.place];
         let inner = || text.get(1..text.len() - 1).unwrap_or_default().to_owned();
         let token = match (tokens.last_mut(), lexeme.token) {
@@ -27,9 +28,10 @@ pub fn parse<T>(sql: &str, part: impl FnOnce(&mut Parser<'static>) -> Result<T, 
                 digits.push_str(text);
                 continue;
             }
-            (_, Token::SingleQuotedRawStringLiteral(_) | Token::DoubleQuotedRawStringLiteral(_)) => {
-                Token::Placeholder(text.to_owned())
-            }
+            (
+                _,
+                Token::SingleQuotedRawStringLiteral(_) | Token::DoubleQuotedRawStringLiteral(_) | Token::Placeholder(_),
+            ) => Token::Placeholder(text.to_owned()),
             (_, Token::Word(word)) if word.quote_style.is_some() => Token::make_word(&inner(), word.quote_style),
             (_, Token::Word(_)) => Token::make_word(text, None),
             (_, Token::SingleQuotedString(_)) => Token::SingleQuotedString(inner()),
@@ -132,8 +134,27 @@ impl Dialect for Printable {
         (parser.peek_token_ref().token == Token::StringConcat).then_some(Ok(plus))
     }
 
+    /// `- -x` would be printed as the comment `--x`.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if parser.peek_tokens() != [Token::Minus, Token::Minus] {
+            return None;
+        }
+        parser.advance_token();
+        let operand = parser.parse_subexpr(self.prec_value(Precedence::MulDivModOp));
+        Some(operand.map(|it| Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(Expr::Nested(Box::new(it))) }))
+    }
+
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
         use Keyword::{DISTINCT, DIV, FROM, IS, NOT};
+        if parser.consume_tokens(&[Token::ShiftRight, Token::Gt]) {
+            let op = BinaryOperator::Custom(">>>".to_owned());
+            let right = parser.parse_subexpr(precedence);
+            return Some(right.map(|right| Expr::BinaryOp {
+                left: Box::new(left.clone()),
+                op,
+                right: Box::new(right),
+            }));
+        }
         let mut operand = |keywords: &[Keyword], precedence| {
             let right = parser.parse_keywords(keywords).then(|| parser.parse_subexpr(precedence))?;
             Some(right.map(|right| (Box::new(left.clone()), Box::new(right))))

@@ -5,8 +5,7 @@ use std::fmt::Display;
 use datafusion::common::DataFusionError;
 use unskew_plan::{Condition, Error};
 pub use unskew_records::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, raised, refuse};
-
-use crate::location::about;
+use unskew_stores::about;
 
 unskew_plan::conditions! {
     NOT_NULL_ASSERT_VIOLATION "42000" Runtime;

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use unskew_core::settings::Settings;
 use unskew_plan::Semantics;
-
-use crate::stores::Stores;
+use unskew_stores::Stores;
 
 #[derive(Clone)]
 pub struct Context {

@@ -11,10 +11,9 @@ use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result};
 use object_store::{GetOptions, GetResult, ObjectMeta};
 use serde::{Deserialize, Serialize};
+use unskew_stores::{Location, Stores, about};
 
 use crate::conditions::{FILE_NOT_EXIST, UNREADABLE_FILE, blame};
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 const CHANGED: &str = "the file changed after it was opened";
 const REMOVED: &str = "the file was removed after it was opened";

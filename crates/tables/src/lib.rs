@@ -12,7 +12,6 @@ mod format;
 mod journal;
 pub mod lake;
 mod listing;
-mod location;
 mod operator;
 mod parquet;
 mod partitions;
@@ -20,21 +19,17 @@ mod provider;
 mod scalar;
 mod scan;
 mod scratch;
-mod small_files;
 mod source;
-mod stores;
 mod table;
 mod text;
 mod types;
 mod write;
 
-pub use self::small_files::{read_file, write_file};
 pub use background::settle_writes;
 pub use conditions::PATH_ALREADY_EXISTS;
 pub use context::{Context, Manner};
 pub use format::Format;
 pub use listing::{Sighting, list_folder, list_tables, local_copy};
-pub use location::Location;
 pub use operator::single_partition;
 pub use parquet::check_readable;
 pub use scan::{
@@ -43,7 +38,6 @@ pub use scan::{
 };
 pub use scratch::Scratch;
 pub use source::Source;
-pub use stores::{StoreSettings, Stores};
 pub use table::{FileTable, open_table};
 pub use text::{Style, TextEncoder};
 use unskew_records::options;

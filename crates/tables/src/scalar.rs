@@ -1,6 +1,8 @@
-//! A single value as part of a message in JSON.
+//! Single values: as part of a message in JSON, and gathered into an array.
 
-use datafusion::common::ScalarValue;
+use arrow::array::{ArrayRef, new_empty_array};
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, ScalarValue};
 use datafusion_proto::protobuf;
 use prost::Message;
 use serde::{Deserialize, Serialize, Serializer, ser};
@@ -21,4 +23,13 @@ impl TryFrom<Vec<u8>> for Scalar {
     fn try_from(bytes: Vec<u8>) -> Result<Self, Self::Error> {
         Ok(Self(ScalarValue::try_from(&protobuf::ScalarValue::decode(&bytes[..])?)?))
     }
+}
+
+/// Not generic, since `iter_to_array` is large and is compiled again for each type of iterator.
+pub fn array_of(values: Vec<Option<ScalarValue>>, data_type: &DataType) -> Result<ArrayRef> {
+    if values.is_empty() {
+        return Ok(new_empty_array(data_type));
+    }
+    let null = ScalarValue::try_new_null(data_type)?;
+    ScalarValue::iter_to_array(values.into_iter().map(|value| value.unwrap_or_else(|| null.clone())))
 }

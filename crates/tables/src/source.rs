@@ -2,9 +2,9 @@
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
+use unskew_stores::about;
 
 use crate::format::Format;
-use crate::location::about;
 use crate::options::Options;
 
 #[derive(Clone, Debug, Default)]

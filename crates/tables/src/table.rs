@@ -14,6 +14,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use unskew_plan::Field;
 use unskew_plan::FileFact;
+use unskew_stores::{Location, about};
 use unskew_values::field_of;
 
 use crate::blocks::BlockTable;
@@ -23,7 +24,6 @@ use crate::file_facts;
 use crate::format::{Format, KNOWN};
 use crate::lake::LakeTable;
 use crate::listing::{Listing, Registration, Sighting, list};
-use crate::location::{Location, about};
 use crate::parquet::ParquetTable;
 use crate::partitions::Partitions;
 use crate::provider::{Provider, Scannable, filter_on};

@@ -9,6 +9,7 @@ mod join;
 mod mask;
 mod notes;
 mod others;
+mod parts;
 mod plain;
 mod probe;
 pub mod pyspark;
@@ -53,7 +54,7 @@ const VOLATILE: [&str; 8] = [
 /// Measures the keys of each statement of a script in `session`, and rewrites those that have hot ones.
 pub async fn salt(session: &mut Session, script: &str) -> Result<Salted> {
     let texts = unskew_sql::split(script)?;
-    let statements: Vec<_> = texts.iter().map(|text| Statement::parse(text)).try_collect()?;
+    let statements: Vec<_> = texts.iter().map(|text| parse(text)).try_collect()?;
     if statements.iter().all(|statement| matches!(statement, Statement::Setting | Statement::Command)) {
         return refusal("there is no query to salt");
     }
@@ -69,6 +70,17 @@ pub async fn salt(session: &mut Session, script: &str) -> Result<Salted> {
     };
     let sql = printed.iter().map(ended).join(";\n\n");
     Ok(Salted { version: 1, sql, notes: salter.notes })
+}
+
+/// Tells a mistake from syntax that only the printable tree lacks, such as `|>`.
+fn parse(text: &str) -> Result<Statement> {
+    Statement::parse(text).or_else(|error| {
+        if unskew_sql::parse_statement(text, &Default::default(), &Default::default()).is_err() {
+            return Err(error);
+        }
+        let cause = error.message().trim_start_matches("syntax error: ");
+        refusal(format!("`{}` is Spark SQL, but has syntax that salt cannot rewrite ({cause})", brief(text.trim(), 60)))
+    })
 }
 
 impl<'a> Salter<'a> {

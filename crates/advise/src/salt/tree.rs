@@ -203,9 +203,10 @@ pub fn grouping_keys(select: &Select) -> Vec<Expr> {
     let item_at = |key: &Expr| select.projection.get(key.to_string().parse::<usize>().ok()?.checked_sub(1)?);
     let parts = |key: &Expr| match key {
         Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) => sets.concat(),
-        key => vec![item_at(key).and_then(item_expr).unwrap_or(key).clone()],
+        key => vec![key.clone()],
     };
-    keys.iter().chain(sets).flat_map(parts).unique().collect()
+    let resolved = |key: Expr| item_at(&key).and_then(item_expr).cloned().unwrap_or(key);
+    keys.iter().chain(sets).flat_map(parts).map(resolved).unique().collect()
 }
 
 /// Replaces expressions, outermost first.

@@ -84,6 +84,35 @@ pub fn limits_on_cte(query: &Query, cte: &Cte) -> Vec<Limit> {
     if readers.1 == 1 && cte.alias.columns.is_empty() { readers.2 } else { Vec::new() }
 }
 
+/// An item of a select list that is a rank, of which only the first few are kept.
+struct Ranking<'a> {
+    function: &'a ObjectName,
+    spec: &'a WindowSpec,
+    /// Its place in the list.
+    position: usize,
+    name: Ident,
+    most: u64,
+}
+
+impl<'a> Ranking<'a> {
+    fn find(select: &Select, call: &'a Function, spec: &'a WindowSpec, limits: &[Limit]) -> Option<Self> {
+        if !["row_number", "rank", "dense_rank"].contains(&tree::function_name(call).as_str()) {
+            return None;
+        }
+        select.projection.iter().enumerate().find_map(|(position, item)| match item {
+            SelectItem::ExprWithAlias { expr: Expr::Function(own), alias } if own == call => {
+                let limit = limits.iter().find(|limit| tree::same(&limit.column, alias))?;
+                Some(Self { function: &call.name, spec, position, name: alias.clone(), most: limit.most })
+            }
+            _ => None,
+        })
+    }
+
+    fn is_used_in(&self, projection: &Vec<SelectItem>) -> bool {
+        tree::any(projection, |expr| matches!(expr, Expr::Identifier(name) if tree::same(name, &self.name)))
+    }
+}
+
 impl Salter<'_> {
     pub(super) async fn window(&mut self, query: &mut Query, limits: &[Limit]) -> Result<Option<String>> {
         let text = query.to_string();
@@ -103,22 +132,7 @@ impl Salter<'_> {
         }
         let subject = spread::describe(&hot);
         let refuse = |reason: &str| refusal(format!("{subject} is hot, but {reason}"));
-        let limited = |item: &SelectItem| match item {
-            SelectItem::ExprWithAlias { expr: Expr::Function(own), alias } if own == call => limits
-                .iter()
-                .filter(|limit| tree::same(&limit.column, alias))
-                .map(|limit| (alias.clone(), limit.most))
-                .next(),
-            _ => None,
-        };
-        let is_ranking = ["row_number", "rank", "dense_rank"].contains(&tree::function_name(call).as_str());
-        let Some((position, (rank, most))) = select
-            .projection
-            .iter()
-            .enumerate()
-            .find_map(|(at, item)| Some((at, limited(item)?)))
-            .filter(|_| is_ranking)
-        else {
+        let Some(ranking) = Ranking::find(select, call, spec, limits) else {
             return refuse(
                 "a window needs all of a key's rows, unless it is a rank of which its one reader keeps only the first few",
             );
@@ -134,48 +148,42 @@ impl Salter<'_> {
                 "its SELECT also has another window, DISTINCT, QUALIFY, ORDER BY, LIMIT or two columns of one name",
             );
         }
-        if tree::calls(&select.projection, &tree::GENERATORS)
-            || tree::any(&select.projection, |expr| matches!(expr, Expr::Identifier(name) if tree::same(name, &rank)))
-        {
+        if tree::calls(&select.projection, &tree::GENERATORS) || ranking.is_used_in(&select.projection) {
             return refuse("its SELECT also explodes an array, or uses the rank's name");
         }
         for key in &mut hot {
-            key.limit_salts_to_rank(most);
+            key.limit_salts_to_rank(ranking.most);
         }
         let salt = self.spread(&rows, &hot).await?;
-        let function = &call.name;
-        let first_rank = format!(
-            "{function}() OVER (PARTITION BY {}, {salt} ORDER BY {}) AS {rank}",
-            keys.join(", "),
-            spec.order_by.iter().join(", ")
-        );
-        select.projection[position] = tree::items(&first_rank)?.remove(0);
-        let mut carried = spec.clone();
+        *query = self.rank_twice(select, &ranking, &salt, &names)?;
+        let kept = count(hot.iter().map(|key| key.rows.min(key.salts.saturating_mul(ranking.most))).sum());
+        let subject = spread::describe(&hot);
+        Ok(Some(format!(
+            "{subject}. Nothing is copied, and about {kept} of their rows are ranked again in one more shuffle"
+        )))
+    }
+
+    /// Makes `select` rank by key and salt, and gives the query around it, which shows the columns `names`.
+    fn rank_twice(&mut self, select: &mut Select, ranking: &Ranking, salt: &str, names: &[String]) -> Result<Query> {
+        let Ranking { function, spec, position, name: rank, most } = ranking;
+        let keys = spec.partition_by.iter().map(tree::operand).join(", ");
+        let order = spec.order_by.iter().join(", ");
+        let first_rank = format!("{function}() OVER (PARTITION BY {keys}, {salt} ORDER BY {order}) AS {rank}");
+        select.projection[*position] = tree::items(&first_rank)?.remove(0);
+
+        // The second ranking sees only what the first shows, so its keys and order are carried as columns.
+        let mut carried = WindowSpec::clone(spec);
         for expr in carried.partition_by.iter_mut().chain(carried.order_by.iter_mut().map(|key| &mut key.expr)) {
             let alias = Ident::new(self.fresh("key"));
-            select.projection.push(SelectItem::ExprWithAlias {
-                expr: std::mem::replace(expr, Expr::Identifier(alias.clone())),
-                alias,
-            });
+            let expr = std::mem::replace(expr, Expr::Identifier(alias.clone()));
+            select.projection.push(SelectItem::ExprWithAlias { expr, alias });
         }
-        let shown = |name: &String| {
-            if tree::same(&Ident::new(name), &rank) {
-                format!("{function}() OVER ({carried}) AS {rank}")
-            } else {
-                written::name(name)
-            }
+        let shown = |name: &String| match tree::same(&Ident::new(name), rank) {
+            true => format!("{function}() OVER ({carried}) AS {rank}"),
+            false => written::name(name),
         };
-        let second = format!(
-            "SELECT {} FROM ({select}) {} WHERE {rank} <= {most}",
-            names.iter().map(shown).join(", "),
-            self.fresh("firsts")
-        );
-        *query = *written::parse(&second, sqlparser::parser::Parser::parse_query)?;
-        let kept = hot.iter().map(|key| key.rows.min(key.salts.saturating_mul(most))).sum();
-        Ok(Some(format!(
-            "{}. Nothing is copied, and about {} of their rows are ranked again in one more shuffle",
-            spread::describe(&hot),
-            count(kept)
-        )))
+        let listed = names.iter().map(shown).join(", ");
+        let second = format!("SELECT {listed} FROM ({select}) {} WHERE {rank} <= {most}", self.fresh("firsts"));
+        Ok(*written::parse(&second, sqlparser::parser::Parser::parse_query)?)
     }
 }

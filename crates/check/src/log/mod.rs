@@ -33,7 +33,12 @@ pub fn check_log(session: &Session, file: &str, application: &Application, findi
     }
     for (name, stage) in application.rdd_stages() {
         let place = within(file, format!("stage {stage}"));
-        judge.report.block(&place, Kind::Api, format!("`{name}` is a job on an RDD, and RDDs are not supported"), RDD);
+        if name.starts_with("foreach") {
+            judge.report.doubt(&place, format!("`{name}`, which is fine on a DataFrame but not on an RDD"));
+        } else {
+            let message = format!("`{name}` is a job on an RDD, and RDDs are not supported");
+            judge.report.block(&place, Kind::Api, message, RDD);
+        }
     }
     for finding in findings {
         let query = usage.queries.iter().find(|query| Some(query.id) == finding.query);

@@ -11,15 +11,8 @@ pub enum Verdict {
 
 /// Each of these three lists holds parts of names.
 const STREAMS: [&str; 6] = ["MicroBatch", "Continuous", "StateStore", "Streaming", "EventTimeWatermark", "WithState"];
-const TYPED: [&str; 7] = [
-    "DeserializeToObject",
-    "SerializeFromObject",
-    "MapElements",
-    "MapPartitions",
-    "MapGroups",
-    "AppendColumns",
-    "CoGroup",
-];
+const TYPED: [&str; 6] =
+    ["SerializeFromObject", "MapElements", "MapPartitions", "MapGroups", "AppendColumns", "CoGroup"];
 const ORDINARY: [&str; 52] = [
     "AdaptiveSparkPlan",
     "Aggregate",
@@ -76,7 +69,7 @@ const ORDINARY: [&str; 52] = [
 ];
 
 /// What the planner writes in place of SQL that we have.
-const INTERNAL_FUNCTIONS: [&str; 24] = [
+const INTERNAL_FUNCTIONS: [&str; 28] = [
     "ansi_cast",
     "atleastnnonnulls",
     "cast",
@@ -84,6 +77,7 @@ const INTERNAL_FUNCTIONS: [&str; 24] = [
     "checkoverflow",
     "currentrow",
     "dynamicpruningexpression",
+    "invoke",
     "knownfloatingpointnormalized",
     "knownnotnull",
     "knownnullable",
@@ -97,6 +91,9 @@ const INTERNAL_FUNCTIONS: [&str; 24] = [
     "precisetimestampconversion",
     "promote_precision",
     "specifiedwindowframe",
+    "static_invoke",
+    "structfield",
+    "structtype",
     "toprettystring",
     "try_cast",
     "unscaledvalue",
@@ -121,6 +118,9 @@ pub fn verdict(name: &str) -> Verdict {
         Verdict::Refused { what: "streaming", way_round: STREAMING }
     } else if has(&["Python", "Pandas", "Arrow"]) {
         Verdict::Runs
+    } else if name == "DeserializeToObject" {
+        // Spark infers a CSV file's types so. What a job does with the objects shows as another operator or a stage.
+        Verdict::Runs
     } else if has(&TYPED) {
         Verdict::Refused { what: "Scala or Java code on a Dataset's objects", way_round: JVM_FUNCTION }
     } else if has(&["ScriptTransformation"]) {
@@ -135,7 +135,7 @@ pub fn verdict(name: &str) -> Verdict {
 }
 
 pub fn is_internal(function: &str) -> bool {
-    INTERNAL_FUNCTIONS.contains(&function) || WORDS.contains(&function)
+    INTERNAL_FUNCTIONS.contains(&function) || WORDS.contains(&function) || function.ends_with("evaluator")
 }
 
 pub fn is_jvm_function(function: &str) -> bool {

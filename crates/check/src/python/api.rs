@@ -13,7 +13,20 @@ const NO_JVM: &str = "There is no JVM. Use the public API, or a Python library f
 const ML: &str = "Prepare the data here, and train on Spark or with a Python library.";
 
 /// By a module or a class, with all that lies within it.
-const IMPORTS: [(&[&str], &str, &str); 8] = [
+const IMPORTS: [(&[&str], &str, &str); 10] = [
+    (
+        &[
+            "pyspark.SparkContext",
+            "pyspark.context",
+            "pyspark.SparkFiles",
+            "pyspark.files",
+            "pyspark.Broadcast",
+            "pyspark.broadcast",
+        ],
+        "the Connect client has no SparkContext, nor what belongs to one",
+        "Remove the import.",
+    ),
+    (&["pyspark.RDD", "pyspark.rdd"], "the Connect client has no RDDs", RDD),
     (&["pyspark.ml", "pyspark.mllib"], "Spark's machine learning is not supported", ML),
     (&["pyspark.streaming", "pyspark.sql.streaming"], "streaming is not supported", STREAMING),
     (
@@ -45,7 +58,8 @@ const IMPORTS: [(&[&str], &str, &str); 8] = [
 ];
 
 /// An attribute, an earlier link of its chain that tells it from others of that name, and the way round.
-const ATTRIBUTES: [(&[&str], Option<&str>, &str); 15] = [
+const ATTRIBUTES: [(&[&str], Option<&str>, &str); 16] = [
+    (&["TimeType", "UserDefinedType"], Some("pyspark"), TEXT_FOR_TYPE),
     (&["master"], Some("builder"), MASTER),
     (&["setMaster"], None, MASTER),
     (&["rdd", "toJavaRDD"], None, RDD),
@@ -66,17 +80,15 @@ const ATTRIBUTES: [(&[&str], Option<&str>, &str); 15] = [
 const CONTEXTS: [&str; 5] = ["sparkContext", "SparkContext", "_sc", "SQLContext", "HiveContext"];
 
 /// For what is asked of a SparkContext.
-const CONTEXT_METHODS: [(&[&str], &str); 10] = [
+const CONTEXT_METHODS: [(&[&str], &str); 11] = [
     (&["setLogLevel"], "Remove the line. The server has `--log-level`."),
     (&["setCheckpointDir"], "Remove the line. `checkpoint()` needs no folder."),
     (&["parallelize", "emptyRDD", "range"], "Use `spark.createDataFrame` or `spark.range`."),
     (&["textFile", "wholeTextFiles"], "Use `spark.read.text`."),
     (&["broadcast"], "Use the value itself in the Python function, or join with `F.broadcast(df)`."),
     (&["accumulator"], "Count with `df.observe`, or with an aggregate."),
-    (
-        &["getConf", "appName", "applicationId", "defaultParallelism", "version"],
-        "Use `spark.conf.get`, `spark.version` or a constant.",
-    ),
+    (&["getConf", "version"], "Use `spark.conf.get` or `spark.version`."),
+    (&["appName", "applicationId", "defaultParallelism"], "Use a constant, or `spark.session_id` for an id."),
     (
         &["setJobGroup", "setJobDescription", "setLocalProperty", "cancelJobGroup"],
         "Use `spark.addTag` and `spark.interruptTag`.",
@@ -163,6 +175,12 @@ fn is_session(needed: &str, before: &[String]) -> bool {
 
 pub fn of_class(name: &str) -> Option<Refusal> {
     CONTEXTS.contains(&name).then(|| of_context(None))
+}
+
+/// For a name that the script calls, and neither defines nor imports.
+pub fn of_global(name: &str) -> Option<Refusal> {
+    let message = format!("`{name}` exists only in a Databricks notebook");
+    ["display", "displayHTML"].contains(&name).then_some(Refusal { message, way_round: "Use `df.show()` or `print`." })
 }
 
 fn of_context(method: Option<&str>) -> Refusal {

@@ -52,6 +52,7 @@ impl Judge<'_> {
             }
             Used::Import { name } => self.refuse(&place, api::of_import(&name)),
             Used::Class { name } => self.refuse(&place, api::of_class(&name)),
+            Used::Global { name } => self.refuse(&place, api::of_global(&name)),
             Used::Attribute { name, before, is_continued } => {
                 let is_file_access = before.iter().any(|link| link == "read" || link == "write");
                 if is_file_access && (name == "jdbc" || name == "xml") {
@@ -64,13 +65,15 @@ impl Judge<'_> {
             Used::Function { name } | Used::PossibleFunction { name } | Used::SqlFunction { name } => {
                 self.function(&place, &name);
             }
-            Used::Sql(written) => self.script(&text(written), &[]).await,
+            Used::Sql(written) => self.one_statement(&text(written), is_pyspark).await,
             Used::Expression(written) => {
                 let is_partial = written.is_partial || !is_pyspark;
                 self.expression(&text(Written { is_partial, ..written }));
             }
             Used::Type(written) => self.data_type(&text(written)),
             Used::Format { name } => self.format(&place, &name),
+            Used::Path { path } => self.path(&place, &path),
+            Used::Jar => self.report.block(&place, Kind::Api, "jars are not supported", ways_round::JVM_FUNCTION),
             Used::Setting { key, .. } if key == "spark.master" => {
                 self.report.block(&place, Kind::Api, "spark.master is not supported", api::MASTER);
             }
@@ -83,6 +86,14 @@ impl Judge<'_> {
             }
             Used::OwnFunction { .. } | Used::OwnTable { .. } => {}
         }
+    }
+
+    async fn one_statement(&mut self, text: &Text, is_pyspark: bool) {
+        if is_pyspark && let [_, second, ..] = &text.statements()[..] {
+            let message = "`spark.sql` takes one statement, and no script";
+            self.report.block(&second.start, Kind::Syntax, message, "Call it once for each statement.");
+        }
+        self.script(text, &[]).await;
     }
 
     fn refuse(&mut self, place: &Place, refusal: Option<Refusal>) {

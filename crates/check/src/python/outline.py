@@ -24,6 +24,8 @@ EXPRESSION_METHODS = {"selectExpr", "filter", "where"}
 TYPE_METHODS = {"cast", "try_cast", "astype", "schema"}
 VIEW_METHODS = {"createTempView", "createOrReplaceTempView", "registerTempTable", "saveAsTable", "writeTo"}
 FILE_ACCESS = {"read", "write", "readStream", "writeStream", "writeTo"}
+PATH_METHODS = {"csv", "json", "load", "orc", "parquet", "save", "text"}
+SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:/")
 # A name that is defined by others many times over would take for ever to spell out.
 MAX_DEPTH = 12
 MAX_LENGTH = 4 << 20
@@ -75,6 +77,17 @@ class Script:
         values = self.values.get(name, [])
         return values[0] if len(values) == 1 else None
 
+    def origin(self, name: str) -> ast.expr | None:
+        """Its one value, not counting those that continue it, as in `reader = reader.option(...)`."""
+        values = [value for value in self.values.get(name, []) if not (value and root_name(value) == name)]
+        return values[0] if len(values) == 1 else None
+
+    def items(self, node: ast.expr) -> list[ast.expr]:
+        """The arguments that `x`, `[x, y]` or `*names` stands for."""
+        listed = node.value if isinstance(node, ast.Starred) else node
+        value = self.only_value(listed.id) if isinstance(listed, ast.Name) else listed
+        return value.elts if isinstance(value, (ast.List, ast.Tuple)) else [node]
+
     def chain(self, node: ast.expr) -> list[str]:
         """`spark.read.format("csv")` gives spark, read, format, also by way of variables and imports."""
         names: list[str] = []
@@ -85,7 +98,7 @@ class Script:
                 node = node.value
             elif isinstance(node, ast.Call):
                 node = node.func
-            elif isinstance(node, ast.Name) and node.id not in followed and (value := self.only_value(node.id)):
+            elif isinstance(node, ast.Name) and node.id not in followed and (value := self.origin(node.id)):
                 followed.add(node.id)
                 node = value
             elif isinstance(node, ast.Name):
@@ -124,9 +137,7 @@ class Script:
         if isinstance(node, ast.JoinedStr):
             return written("".join(map(part, node.values)))
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-            if all(
-                isinstance(side, ast.Constant) and not isinstance(side.value, str) for side in (node.left, node.right)
-            ):
+            if is_number(node.left) and is_number(node.right):
                 return None
             return Text(part(node.left) + part(node.right), node.lineno)
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod) and (form := self.text(node.left, depth)):
@@ -157,7 +168,8 @@ class Script:
 
     def attribute_facts(self, node: ast.Attribute) -> Iterator[Fact]:
         before = self.chain(node.value)
-        if before[0] not in OTHER_LIBRARIES:
+        # An attribute of `self` is the script's own, whatever its name. `self._sc` still holds a context.
+        if before[0] not in OTHER_LIBRARIES and (before, node.attr) != (["self"], "rdd"):
             yield fact(node, "attribute", name=node.attr, before=before, is_continued=node in self.continued)
 
     def call_facts(self, call: ast.Call) -> Iterator[Fact]:
@@ -181,6 +193,8 @@ class Script:
             yield from self.function_facts(call, name, first)
         elif any(FUNCTIONS.fullmatch(f"{module}.{name}") for module in self.star_imports):
             yield fact(call, "possible_function", name=name)
+        elif not self.star_imports:
+            yield fact(call, "global", name=name)
 
     def function_facts(self, call: ast.Call, name: str, first: ast.expr | None) -> Iterator[Fact]:
         if name == "expr" and first:
@@ -198,22 +212,47 @@ class Script:
             if not found[0]:
                 yield fact(call.func, "unknown", what="SQL that is computed or read from elsewhere")
         elif method in EXPRESSION_METHODS:
-            for argument in call.args:
-                items = argument.elts if isinstance(argument, ast.List) else [argument]
-                found += [self.text_fact("expression", item) for item in items if not isinstance(item, ast.BinOp)]
+            found += [self.expression_fact(method, item) for given in call.args for item in self.items(given)]
+        elif method == "agg" and isinstance(first, ast.Dict):
+            names = filter(None, map(self.constant, first.values))
+            found += [fact(first, "possible_function", name=name) for name in names]
+        elif method in ("addArtifact", "addArtifacts"):
+            texts = filter(None, map(self.text, call.args))
+            found += [fact(call, "jar") for text in texts if text.value.endswith(".jar")]
         elif method in TYPE_METHODS:
             found.append(self.text_fact("type", first))
-        elif method in ("config", "set", "setIfMissing") and len(call.args) == 2:
-            yield from self.setting_facts(*call.args)
+        elif method in ("config", "set", "setIfMissing") and len(call.args) + len(call.keywords) == 2:
+            named = {word.arg: word.value for word in call.keywords}
+            given = call.args + [named[name] for name in ("key", "value") if name in named]
+            yield from self.setting_facts(*given) if len(given) == 2 else ()
         elif method == "register" and before[-1] in ("udf", "udtf") or method == "registerFunction":
             found.append(self.name_fact("own_function", first, "the name of a function that is registered"))
         elif method in VIEW_METHODS and (name := self.constant(first)):
             yield fact(call, "own_table", name=name)
-        if FILE_ACCESS.intersection(before):
-            formats = [first] if method in ("format", "using") else []
-            formats += [word.value for word in call.keywords if word.arg == "format"]
-            found += [self.name_fact("format", name, "a format that is computed") for name in formats]
         yield from filter(None, found)
+        if FILE_ACCESS.intersection(before):
+            yield from self.file_facts(call, method, first)
+
+    def expression_fact(self, method: str, node: ast.expr) -> Fact | None:
+        """An argument of `filter` may be a column, and `a + b` is then no text."""
+        start = node
+        while isinstance(start, ast.BinOp):
+            start = start.left
+        found = self.text_fact("expression", node) if self.text(start) and not is_number(start) else None
+        if not found and method == "selectExpr":
+            return fact(node, "unknown", what="an expression that is computed")
+        return found
+
+    def file_facts(self, call: ast.Call, method: str, first: ast.expr) -> Iterator[Fact]:
+        formats = [first] if method in ("format", "using") else []
+        formats += [word.value for word in call.keywords if word.arg == "format"]
+        yield from (self.name_fact("format", name, "a format that is computed") for name in formats)
+        paths = [word.value for word in call.keywords if word.arg == "path"]
+        if method in PATH_METHODS or (method == "option" and self.constant(first) == "path"):
+            paths += [item for given in call.args for item in self.items(given)]
+        for path in paths:
+            if (text := self.text(path)) and SCHEME.match(text.value):
+                yield fact(call.func, "path", path=text.value.replace(HOLE, "..."))
 
     def setting_facts(self, key: ast.expr, value: ast.expr) -> Iterator[Fact]:
         if self.is_key(key):
@@ -239,6 +278,17 @@ class Script:
         is_partial = has_arguments or HOLE in text.value
         written = {"sql": text.value, "keeps_lines": text.keeps_lines, "is_partial": is_partial}
         return fact(node, kind, **written) | {"line": text.line}
+
+
+def root_name(node: ast.expr) -> str | None:
+    """`a` of `a.b().c`."""
+    while isinstance(node, (ast.Attribute, ast.Call)):
+        node = node.value if isinstance(node, ast.Attribute) else node.func
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def is_number(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and not isinstance(node.value, str)
 
 
 def imported_names(node: ast.Import | ast.ImportFrom) -> list[str]:

@@ -27,6 +27,10 @@ pub enum Used {
     Class {
         name: String,
     },
+    /// A name that is called, and neither defined nor imported.
+    Global {
+        name: String,
+    },
     /// In `spark.read.jdbc`, `jdbc` has `spark` and `read` before it, and `read` is continued.
     Attribute {
         name: String,
@@ -50,6 +54,12 @@ pub enum Used {
     Format {
         name: String,
     },
+    /// One that is read or written, if it begins with a scheme.
+    Path {
+        path: String,
+    },
+    /// An artifact that is added.
+    Jar,
     Setting {
         key: String,
         value: Option<String>,

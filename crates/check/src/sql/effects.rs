@@ -2,10 +2,11 @@
 //! A table or a view that the job would create gets an empty stand-in with its columns.
 
 use unskew_plan::command::{
-    Cache, Database, Describe, IfExists, InsertTarget, Lifetime, Setting, TableLayout, Variable, ViewChange,
+    Cache, CreateTable, Database, Describe, IfExists, Lifetime, Setting, TableLayout, Variable, ViewChange,
 };
-use unskew_plan::{Command, Field, Statement};
+use unskew_plan::{Command, Field, RelationKind, Statement};
 use unskew_session::Bound;
+use unskew_tables::Format;
 
 use super::mentions::Mentions;
 use super::{HOLE, Text};
@@ -29,14 +30,7 @@ impl Judge<'_> {
                 let declaration = Variable::Declare { names, data_type, default, replaces: true };
                 self.carry_out(text, Command::Variable(declaration)).await;
             }
-            Command::CreateTable(table) => {
-                self.layout(text, &table.layout);
-                let columns = match &table.query {
-                    Some(query) => self.query(text, query).await.map(|rows| rows.fields()),
-                    None => declared_columns(&table.layout),
-                };
-                self.stand_in(&table.name, columns);
-            }
+            Command::CreateTable(table) => self.create_table(text, &table).await,
             Command::CreateFileView { name, layout, .. } => {
                 self.layout(text, &layout);
                 self.stand_in(&name, declared_columns(&layout));
@@ -53,13 +47,10 @@ impl Judge<'_> {
                 let columns = self.query(text, &query.relation).await.map(|rows| rows.fields());
                 self.stand_in(&name, columns);
             }
-            Command::AlterTable { name, .. } => self.stand_in(&name, None),
+            Command::AlterTable { name, .. } | Command::DropTable { name, .. } => self.stand_in(&name, None),
             Command::Insert(inserts) => {
                 for insert in inserts {
-                    if let InsertTarget::Folder { format: Some(format), .. } = &insert.target {
-                        self.format(&text.start, format);
-                    }
-                    self.query(text, &insert.query).await;
+                    self.insert(text, &insert).await;
                 }
             }
             Command::Variable(Variable::Set { query, .. })
@@ -76,6 +67,28 @@ impl Judge<'_> {
         }
     }
 
+    async fn create_table(&mut self, text: &Text, table: &CreateTable) {
+        self.layout(text, &table.layout);
+        let mut columns = match &table.query {
+            Some(query) => self.query(text, query).await.map(|rows| rows.fields()),
+            None => declared_columns(&table.layout),
+        };
+        if table.if_exists == IfExists::Keep {
+            let named = RelationKind::Table { name: table.name.clone(), options: Vec::new(), as_of: None };
+            if self.is_unknown(&table.name) || self.session.bind(&named.into()).await.is_ok() {
+                return;
+            }
+        }
+        // In a table of plain files, the partition columns come last.
+        let format = table.layout.format.as_deref().and_then(|format| Format::of_provider(format).ok());
+        if let Some(columns) = columns.as_mut().filter(|_| !format.is_some_and(Format::has_log)) {
+            let partition_by = &table.layout.partition_by;
+            columns
+                .sort_by_key(|column| partition_by.iter().position(|it| it.column.eq_ignore_ascii_case(&column.name)));
+        }
+        self.stand_in(&table.name, columns);
+    }
+
     async fn carry_out(&mut self, text: &Text, command: Command) {
         let is_setting = matches!(command, Command::Setting(_));
         match self.session.run(Statement::Command(Box::new(command))).await {
@@ -88,8 +101,17 @@ impl Judge<'_> {
     }
 
     fn layout(&mut self, text: &Text, layout: &TableLayout) {
-        if let Some(format) = layout.format.as_ref().filter(|format| !format.contains(HOLE)) {
+        let option = layout.options.iter().find(|(name, _)| name.eq_ignore_ascii_case("path"));
+        let path = layout.location.as_ref().or(option.map(|(_, path)| path));
+        self.files(text, layout.format.as_deref(), path.map(String::as_str));
+    }
+
+    pub(super) fn files(&mut self, text: &Text, format: Option<&str>, path: Option<&str>) {
+        if let Some(format) = format.filter(|format| !format.contains(HOLE)) {
             self.format(&text.start, format);
+        }
+        if let Some(path) = path.filter(|path| !path.starts_with(HOLE)) {
+            self.path(&text.start, path);
         }
     }
 

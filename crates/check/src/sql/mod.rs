@@ -6,7 +6,8 @@ mod mentions;
 mod text;
 
 use unskew_core::variables::Author;
-use unskew_plan::{Class, Error, Relation, Statement};
+use unskew_plan::command::{Insert, InsertTarget};
+use unskew_plan::{Class, Error, Relation, Result, Statement, UNSUPPORTED_FEATURE};
 use unskew_session::{Bound, Parameters, Session, parse_expression, parse_schema, parse_type};
 use unskew_tables::Format;
 
@@ -51,12 +52,14 @@ impl Judge<'_> {
         }
     }
 
-    /// A type or a schema. Only a refusal counts, since other libraries have methods of the same names.
+    /// A type or a schema. Only a type of Spark's that we lack counts, since other libraries have methods of the same
+    /// names, and types such as `float64`.
     pub fn data_type(&mut self, text: &Text) {
         let Ok(semantics) = self.session.semantics() else { return };
         let errors = [parse_type(&text.sql, &semantics).err(), parse_schema(&text.sql, &semantics).err()];
         if errors.iter().all(Option::is_some)
-            && let Some(error) = errors.iter().flatten().find(|error| is_refusal(error))
+            && let Some(error) =
+                errors.iter().flatten().find(|error| error.condition().name == UNSUPPORTED_FEATURE.name)
         {
             self.report.block(&text.start, Kind::Sql, error.message(), ways_round::TEXT_FOR_TYPE);
         }
@@ -113,34 +116,71 @@ impl Judge<'_> {
 
     /// Gives the query's columns, if they can be known.
     async fn query(&mut self, text: &Text, query: &Relation) -> Option<Bound> {
+        if !self.can_bind(text, query) {
+            return None;
+        }
+        let bound = self.planned(self.session.bind(query).await).await;
+        bound.inspect_err(|error| self.failed(text, error)).ok()
+    }
+
+    async fn insert(&mut self, text: &Text, insert: &Insert) {
+        match &insert.target {
+            InsertTarget::Folder { path, format, .. } => self.files(text, format.as_deref(), path.as_deref()),
+            InsertTarget::Table { name, .. } if self.is_unknown(name) => {
+                self.query(text, &insert.query).await;
+                return self.report.doubt(&text.start, "whether the rows fit a table that only a run would give");
+            }
+            InsertTarget::Table { .. } => {}
+        }
+        if self.can_bind(text, &insert.query)
+            && let Err(error) = self.planned(self.session.inserted_rows(insert).await).await
+        {
+            self.failed(text, &error);
+            // A target that is not at hand must not hide what is wrong with the query.
+            if is_absence(&error) {
+                self.query(text, &insert.query).await;
+            }
+        }
+    }
+
+    /// Judges what the query names, and says whether binding it can tell more.
+    fn can_bind(&mut self, text: &Text, query: &Relation) -> bool {
         let mut mentions = Mentions::default();
         mentions.relation(query);
         let blockers = self.report.blockers.len();
         let is_built_in = self.names(text, &mentions);
         if self.report.blockers.len() > blockers {
-            return None;
+            return false;
         }
-        let is_unknown =
-            |name: &[String]| name.last().is_some_and(|last| self.unknown_tables.contains(&last.to_lowercase()));
-        if !is_built_in || text.is_partial || mentions.tables.iter().any(|table| is_unknown(table.name)) {
+        if !is_built_in || text.is_partial || mentions.tables.iter().any(|table| self.is_unknown(table.name)) {
             self.report.doubt(&text.start, "columns and types, since this reads what only a run of the job would give");
-            return None;
+            return false;
         }
-        let bound = async {
-            let bound = self.session.bind(query).await?;
-            self.session.query_of(bound.clone())?.check().await.map(|()| bound)
-        };
-        bound.await.inspect_err(|error| self.failed(text, error)).ok()
+        true
+    }
+
+    fn is_unknown(&self, table: &[String]) -> bool {
+        table.last().is_some_and(|last| self.unknown_tables.contains(&last.to_lowercase()))
+    }
+
+    async fn planned(&self, rows: Result<Bound>) -> Result<Bound> {
+        let rows = rows?;
+        self.session.query_of(rows.clone())?.check().await?;
+        Ok(rows)
     }
 
     fn failed(&mut self, text: &Text, error: &Error) {
-        let condition = error.condition();
-        let is_unreachable = condition.name.is_empty() && condition.class == Class::Spark;
         let place = text.place(error.position());
-        if is_unreachable || ABSENCES.contains(&&*condition.name) {
+        if is_absence(error) {
             self.report.doubt(&place, format!("columns and types, since {}", error.message()));
         } else {
             self.report.block(&place, Kind::Sql, error.message(), ways_round::of_statement(&text.sql, error));
         }
     }
+}
+
+/// An error without a condition is that of a store or a catalog that cannot be reached from here.
+fn is_absence(error: &Error) -> bool {
+    let condition = error.condition();
+    ABSENCES.contains(&&*condition.name) || (condition.name.is_empty() && condition.class == Class::Spark)
 }

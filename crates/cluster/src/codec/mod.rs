@@ -31,7 +31,8 @@ use unskew_engine::operators::{
 use unskew_engine::shuffle::{Extent, Placement, Routing, Segment, ShuffleReadExec};
 use unskew_engine::slice::Slice;
 use unskew_engine::task::Task;
-use unskew_tables::{StoreSettings, WriteExec, decode_scan, encode_scan};
+use unskew_stores::StoreSettings;
+use unskew_tables::{WriteExec, decode_scan, encode_scan};
 
 use self::joins::{decode_key_join, decode_range_join, encode_key_join, encode_range_join};
 use self::parts::{Codec, Parts, encode_schema};

@@ -25,7 +25,7 @@ use unskew_engine::Record;
 use unskew_engine::backend::{Backend, Finished, Runner};
 use unskew_engine::shuffle::TaskOutput;
 use unskew_engine::task::Task;
-use unskew_tables::{StoreSettings, Stores};
+use unskew_stores::{StoreSettings, Stores};
 
 use self::losses::Losses;
 use self::outputs::{Lineage, inputs};

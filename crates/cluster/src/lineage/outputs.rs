@@ -18,7 +18,7 @@ use unskew_engine::Record;
 use unskew_engine::backend::Diverged;
 use unskew_engine::shuffle::{BlockIndex, Blocks, Report, ShuffleReadExec};
 use unskew_engine::task::Task;
-use unskew_tables::StoreSettings;
+use unskew_stores::StoreSettings;
 
 use super::losses::Losses;
 use super::pace::Pace;

@@ -88,7 +88,7 @@ keys! {
         SKEW_JOIN: "spark.sql.adaptive.skewJoin.enabled", FLAG, Some("true");
         SKEW_FACTOR: "spark.sql.adaptive.skewJoin.skewedPartitionFactor", Kind::Factor, Some("5.0");
         SKEW_THRESHOLD: "spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes", ANY_SIZE, Some("256MB");
-        ADVISORY: "spark.sql.adaptive.advisoryPartitionSizeInBytes", SIZE, None;
+        ADVISORY: "spark.sql.adaptive.advisoryPartitionSizeInBytes", SIZE, Some("64MB");
         OLD_ADVISORY: "spark.sql.adaptive.shuffle.targetPostShuffleInputSize", SIZE, Some("64MB");
         COALESCE: "spark.sql.adaptive.coalescePartitions.enabled", FLAG, Some("true");
         PARALLELISM_FIRST: "spark.sql.adaptive.coalescePartitions.parallelismFirst", FLAG, Some("true");
@@ -104,7 +104,7 @@ keys! {
         OVERWRITE_MODE: "spark.sql.sources.partitionOverwriteMode", Kind::Word(&["STATIC", "DYNAMIC"]), Some("STATIC");
         PARTITION_TYPES: "spark.sql.sources.partitionColumnTypeInference.enabled", FLAG, Some("true");
         MARKS_SUCCESS: "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs", FLAG, Some("true");
-        FILE_OPEN_COST: "spark.sql.files.openCostInBytes", Kind::Bytes { least: 0 }, None;
+        FILE_OPEN_COST: "spark.sql.files.openCostInBytes", Kind::Bytes { least: 0 }, Some("4MB");
         FILE_MIN_TASKS: "spark.sql.files.minPartitionNum", PARTITIONS, None;
         CORRUPT_COLUMN: "spark.sql.columnNameOfCorruptRecord", Kind::Text, Some("_corrupt_record");
         CSV_PRUNING: "spark.sql.csv.parser.columnPruning.enabled", FLAG, Some("true");

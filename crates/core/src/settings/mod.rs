@@ -204,14 +204,15 @@ impl Settings {
                 _ => f64::INFINITY,
             },
             skew_threshold: size(keys::SKEW_THRESHOLD).unwrap_or(0),
-            advisory_bytes: size(keys::ADVISORY).or(size(keys::OLD_ADVISORY)).unwrap_or(1),
+            advisory_bytes: size(if is_given(keys::ADVISORY) { keys::ADVISORY } else { keys::OLD_ADVISORY })
+                .unwrap_or(1),
             min_partition_bytes: size(keys::MIN_PARTITION_SIZE).unwrap_or(1),
             min_partitions: size(keys::MIN_PARTITION_NUM).unwrap_or(parallelism),
             broadcast_bytes: broadcast.and_then(|bytes| u64::try_from(bytes).ok()),
             shares_large_sides: balance && !is_given(keys::BROADCAST) && !is_given(keys::ADAPTIVE_BROADCAST),
             min_task_rows: size(keys::MIN_TASK_ROWS).unwrap_or(1),
             file_task_bytes: size(keys::FILE_TASK_BYTES).unwrap_or(1),
-            file_open_cost: size(keys::FILE_OPEN_COST),
+            file_open_cost: size(keys::FILE_OPEN_COST).filter(|_| is_given(keys::FILE_OPEN_COST)),
             file_min_tasks: size(keys::FILE_MIN_TASKS),
             time_slices,
         }
@@ -269,14 +270,11 @@ pub enum TimeSlices {
     },
 }
 
-/// The entries of a `spark-defaults.conf` that concern Spark or unskew, in file order.
+/// The entries of a `spark-defaults.conf`, in file order.
 pub fn parse_properties(text: &str) -> Result<Vec<(String, String)>, NotProperties> {
     let mut entries = Vec::new();
     PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8).read_into(|key, value| {
-        let lower = key.to_ascii_lowercase();
-        if lower.starts_with("spark.") || lower.starts_with("unskew.") {
-            entries.push((key, value.trim().to_owned()));
-        }
+        entries.push((key, value.trim().to_owned()));
     })?;
     Ok(entries)
 }
@@ -390,10 +388,18 @@ mod tests {
     }
 
     #[test]
+    fn a_default_that_the_rules_may_pass_over_can_be_read() {
+        let settings = Settings::default();
+        assert_eq!(settings.get(keys::ADVISORY.name), Some("64MB"));
+        assert_eq!(settings.get(keys::FILE_OPEN_COST.name), Some("4MB"));
+        assert_eq!(settings.tuning(1).file_open_cost, None);
+    }
+
+    #[test]
     fn properties_follow_the_jdk_format() {
         let text = "# note\r\nspark.a  1 \r\nspark.b=é#x\nspark.c: long\\\n  er\nother=1\n";
         let entries = parse_properties(text).unwrap();
         let entries: Vec<_> = entries.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
-        assert_eq!(entries, [("spark.a", "1"), ("spark.b", "é#x"), ("spark.c", "longer")]);
+        assert_eq!(entries, [("spark.a", "1"), ("spark.b", "é#x"), ("spark.c", "longer"), ("other", "1")]);
     }
 }

@@ -6,8 +6,14 @@ use std::sync::LazyLock;
 pub const NAMESPACE: &str = "spark.sql.";
 
 /// Extensions that only add formats and statements, which are built in or else refused where they are used.
-const TABLE_FORMATS: [&str; 5] =
-    ["io.delta.", "org.apache.iceberg.", "org.apache.paimon.", "org.apache.spark.sql.hudi.", "org.projectnessie."];
+const TABLE_FORMATS: [&str; 6] = [
+    "io.delta.",
+    "org.apache.spark.sql.delta.",
+    "org.apache.iceberg.",
+    "org.apache.paimon.",
+    "org.apache.spark.sql.hudi.",
+    "org.projectnessie.",
+];
 
 /// By key, the one value under which our answers are Spark's. It is empty for a key that must not be set.
 static FIXED: LazyLock<HashMap<&str, &str>> =
@@ -36,6 +42,8 @@ pub fn judge(key: &str, value: &str) -> Verdict {
         Some(usual) if usual.eq_ignore_ascii_case(value) => Verdict::Harmless,
         Some(_) if name == "extensions" && value.split(',').all(is_table_format) => Verdict::Harmless,
         Some(usual) => Verdict::Fixed(usual),
+        // A class of the user's may give any rows for any name.
+        None if name == "catalog.spark_catalog" && !is_table_format(value) => Verdict::Fixed(""),
         None if is_inert(name) => Verdict::Harmless,
         // Each release adds and removes such switches, and one that is off asks for today's rule.
         None if name.starts_with("legacy.") && value.eq_ignore_ascii_case("false") => Verdict::Harmless,
@@ -71,6 +79,14 @@ mod tests {
         assert_eq!(judge(key, "true"), Verdict::Fixed("false"));
         assert_eq!(judge(key, " False"), Verdict::Harmless);
         assert_eq!(judge("spark.sql.optimizer.dynamicPartitionPruning.enabled", "false"), Verdict::Harmless);
+    }
+
+    #[test]
+    fn only_the_session_catalogs_of_table_formats_pass() {
+        let key = "spark.sql.catalog.spark_catalog";
+        assert_eq!(judge(key, "org.apache.spark.sql.delta.catalog.DeltaCatalog"), Verdict::Harmless);
+        assert_eq!(judge(key, "org.apache.iceberg.spark.SparkSessionCatalog"), Verdict::Harmless);
+        assert_eq!(judge(key, "com.example.Catalog"), Verdict::Fixed(""));
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod print;
 mod trend;
 
 use std::collections::BTreeMap;
+use unskew_core::profile::Stage;
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
@@ -66,7 +67,9 @@ impl Run {
 
     pub fn of_query(job: String, profile: Profile) -> Self {
         let mut hot_keys = BTreeMap::new();
-        for stage in &profile.stages {
+        // A write's keys are its folders, and a daily job has a new one each day with all of its rows.
+        let is_write = |stage: &&Stage| stage.decisions.iter().any(|decision| decision.rule == "split_write");
+        for stage in profile.stages.iter().filter(|stage| !is_write(stage)) {
             let rows = stage.partition_rows.iter().sum::<u64>();
             let rows = if rows > 0 { rows } else { stage.tasks.iter().map(|task| task.input_rows).sum() };
             for key in &stage.hot_keys {

@@ -45,7 +45,8 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use unskew_core::profile::Decision;
 use unskew_core::settings::Tuning;
-use unskew_tables::{ScanExec, Stores};
+use unskew_stores::Stores;
+use unskew_tables::ScanExec;
 
 pub use self::fragment::Fragment;
 pub use self::state::Driver;

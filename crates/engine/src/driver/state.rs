@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use unskew_core::settings::Tuning;
-use unskew_tables::Stores;
+use unskew_stores::Stores;
 
 use crate::backend::Runner;
 use crate::record::Record;

@@ -298,9 +298,11 @@ impl Scope<'_> {
             let address = within.catalog.address(&within.name).map_err(error_of)?;
             let found =
                 LakeTable::open(&context, &address, options.iter().cloned().collect()).await.map_err(error_of)?;
-            found.map(FileTable::of_lake).ok_or_else(|| {
-                TABLE_OR_VIEW_NOT_FOUND.error(format!("there is no table {}", within.full_name().join(".")))
-            })
+            let Some(table) = found else {
+                self.lookup.session.refuse_part_of_table(within).await?;
+                return fail!(TABLE_OR_VIEW_NOT_FOUND, "there is no table {}", within.full_name().join("."));
+            };
+            Ok(FileTable::of_lake(table))
         };
         self.lookup.scan(&name.table, format!("{name} {options:?}"), open)
     }

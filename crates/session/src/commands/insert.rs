@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use unskew_binder::Bound;
+use unskew_engine::error_of;
 use unskew_functions::Expr;
 use unskew_plan::command::{Insert, InsertTarget, Partition, TableLayout};
 use unskew_plan::relation::Step;
@@ -17,6 +18,7 @@ use crate::catalog::conditions::{
     EXTRA_COLUMNS, INSERT_PARTITION_COLUMN_ARITY_MISMATCH, NOT_ENOUGH_DATA_COLUMNS, RDD_BASED, REFUSED,
     STATIC_PARTITION_COLUMN_IN_INSERT_COLUMN_LIST, TOO_MANY_DATA_COLUMNS,
 };
+use crate::columns::file_tables;
 use crate::session::Session;
 
 /// An insert whose rows are bound, and have the columns of their target.
@@ -43,7 +45,8 @@ impl Session {
         for insert in inserts {
             prepared.push(self.prepare(insert).await?);
         }
-        for insert in prepared {
+        self.store_dependent_rows(&mut prepared).await?;
+        for (position, insert) in prepared.into_iter().enumerate() {
             match insert {
                 Prepared::Table { name, entry, change, rows } => {
                     self.note_rows_changed(&name, &entry)?;
@@ -57,9 +60,56 @@ impl Session {
                     query.write_to(*destination, Manner::Spark).await?;
                     self.note_profile(&query);
                 }
-                Prepared::Lake(insert) => self.run_lake_insert(*insert).await?,
+                Prepared::Lake(mut insert) => {
+                    // An earlier insert into the same table is no concurrent writer.
+                    if position > 0 {
+                        insert.transaction.catch_up().await.map_err(error_of)?;
+                    }
+                    self.run_lake_insert(*insert).await?;
+                }
                 Prepared::Needless => {}
             }
+        }
+        Ok(())
+    }
+
+    /// The rows that an insert would write, as far as its target's columns decide. Any table or view may stand for it.
+    pub async fn inserted_rows(&self, insert: &Insert) -> Result<Bound> {
+        let InsertTarget::Table { name, partition, columns, by_name, .. } = &insert.target else {
+            return self.bind(&insert.query).await;
+        };
+        if *by_name && (!insert.options.is_empty() || self.merges_schemas()) {
+            return self.bind(&insert.query).await;
+        }
+        let target = RelationKind::Table { name: name.clone(), options: Vec::new(), as_of: None };
+        let fields = self.bind_owned(target.into()).await?.fields().iter().map(Field::as_nullable).collect_vec();
+        let semantics = self.semantics()?;
+        let mut fixed = vec![None; fields.len()];
+        for (name, value) in partition {
+            let position = position_of(&fields, name, &semantics).ok_or_else(|| unresolved(&fields, name))?;
+            if let Some(value) = value {
+                fixed[position] = Some(self.partition_value(self.bind_value(value).await?, &fields[position])?);
+            }
+        }
+        self.rows_for(&fields, fixed, Pairing::of(*by_name, columns.clone()), insert.query.clone()).await
+    }
+
+    /// Runs the query of each insert that reads what an earlier one writes, while its files are still there.
+    async fn store_dependent_rows(&self, inserts: &mut [Prepared]) -> Result<()> {
+        let mut written: Vec<String> = Vec::new();
+        for insert in inserts {
+            let (folder, rows) = match insert {
+                Prepared::Table { entry, rows, .. } if let Some(table) = entry.table() => {
+                    (self.warehouse()?.path_of(&table.location)?, rows)
+                }
+                Prepared::Folder { destination, rows } => (destination.path.clone(), rows),
+                Prepared::Lake(insert) => (insert.transaction.table.version.root.to_string(), &mut insert.rows),
+                Prepared::Table { .. } | Prepared::Needless => continue,
+            };
+            if file_tables(rows).iter().any(|table| written.iter().any(|folder| table.overlaps(folder))) {
+                *rows = self.query_of(rows.clone())?.store().await?;
+            }
+            written.push(folder);
         }
         Ok(())
     }

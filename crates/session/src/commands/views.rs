@@ -1,6 +1,7 @@
 //! `CREATE`, `ALTER` and `DROP VIEW`.
 
 use std::sync::Arc;
+use unskew_tables::Format;
 
 use unskew_plan::command::{CreateView, IfExists, Lifetime, TableLayout, ViewChange, WrittenQuery};
 use unskew_plan::relation::Step;
@@ -129,7 +130,9 @@ impl Session {
         check_distinct(columns.iter().map(|column| &column.name))?;
         source.schema = (!columns.is_empty()).then(|| Arc::new(arrow_schema(&columns)));
         let (columns, _) = self.inferred_columns(source.clone()).await?;
-        source.schema = Some(Arc::new(arrow_schema(&columns)));
+        if !source.format.is_some_and(Format::has_log) {
+            source.schema = Some(Arc::new(arrow_schema(&columns)));
+        }
         let view = TemporaryView { columns, comment: layout.comment, rows: ViewRows::Files(source) };
         self.put_view(&address, Arc::new(view), if replaces { IfExists::Replace } else { IfExists::Fail })
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use unskew_engine::error_of;
-use unskew_plan::command::{ColumnChange, TableChange};
-use unskew_plan::{Result, fail};
+use unskew_plan::command::{ColumnChange, ColumnDefinition, TableChange};
+use unskew_plan::{Field, Result, fail};
 use unskew_tables::lake::{Definition, LakeTable, Removal, Transaction};
 use unskew_tables::{Format, Options};
 
@@ -41,67 +41,22 @@ impl Session {
         Ok(match change {
             TableChange::AddColumns(columns) => {
                 for column in columns {
-                    if !column.field.nullable || column.default.is_some() {
-                        return fail!(
-                            REFUSED,
-                            "the added column `{}` is NULL in the rows that exist, so it cannot be NOT NULL or have a default",
-                            column.field.name
-                        );
-                    }
-                    definition.columns.push(self.declared_column(column).await?);
+                    definition.columns.push(self.added_column(column).await?);
                 }
                 "ADD COLUMNS"
             }
             TableChange::RenameColumn { column, to } => {
-                let position = self.column_of(definition, &column)?;
-                let old = std::mem::replace(&mut definition.columns[position].name, to.clone());
-                definition
-                    .partition_by
-                    .iter_mut()
-                    .filter(|field| field.column == old)
-                    .for_each(|field| field.column.clone_from(&to));
-                definition.renamed = Some((old, to));
+                self.rename_column(definition, &column, to)?;
                 "RENAME COLUMN"
             }
             TableChange::DropColumns { columns, if_exists } => {
-                if format == Format::Delta
-                    && definition.property("delta.columnMapping.mode").is_none_or(|mode| mode == "none")
-                {
-                    return fail!(
-                        TABLE_OPERATION,
-                        "a column can be dropped only once the table has delta.columnMapping.mode=name"
-                    );
-                }
-                for column in columns {
-                    match self.column_of(definition, &column) {
-                        Err(_) if if_exists && column.len() == 1 => {}
-                        position => drop(definition.columns.remove(position?)),
-                    }
-                }
+                self.drop_columns(definition, format, &columns, if_exists)?;
                 "DROP COLUMNS"
             }
             TableChange::AlterColumn { column, change } => {
                 let position = self.column_of(definition, &column)?;
-                let column = &mut definition.columns[position];
-                match change {
-                    ColumnChange::Comment(comment) => set_note(column, COMMENT, Some(comment)),
-                    ColumnChange::Default(default) => set_note(column, DEFAULT, default),
-                    ColumnChange::Nullable(true) => column.nullable = true,
-                    ColumnChange::Type(to)
-                        if to == column.data_type
-                            || (format == Format::Iceberg && Definition::is_widening(&column.data_type, &to)) =>
-                    {
-                        column.data_type = to
-                    }
-                    _ => {
-                        return fail!(
-                            NOT_SUPPORTED_CHANGE_COLUMN,
-                            "`{}` cannot be changed so, since its files stay as they are",
-                            column.name
-                        );
-                    }
-                }
-                self.default_of(&column.as_nullable()).await?;
+                change_column(&mut definition.columns[position], format, change)?;
+                self.default_of(&definition.columns[position].as_nullable()).await?;
                 "CHANGE COLUMN"
             }
             TableChange::SetProperties(properties) => {
@@ -118,13 +73,77 @@ impl Session {
                 "SET TBLPROPERTIES"
             }
             _ => {
-                return fail!(TABLE_OPERATION, "the log of a {format:?} table says where its files and partitions are");
+                return fail!(TABLE_OPERATION, "in {format:?} the log says where a table's files and partitions are");
             }
         })
+    }
+
+    async fn added_column(&self, column: ColumnDefinition) -> Result<Field> {
+        if !column.field.nullable || column.default.is_some() {
+            return fail!(
+                REFUSED,
+                "the added column `{}` is NULL in the rows that exist, so it cannot be NOT NULL or have a default",
+                column.field.name
+            );
+        }
+        self.declared_column(column).await
+    }
+
+    fn rename_column(&self, definition: &mut Definition, column: &[String], to: String) -> Result<()> {
+        let position = self.column_of(definition, column)?;
+        let old = std::mem::replace(&mut definition.columns[position].name, to.clone());
+        for field in definition.partition_by.iter_mut().filter(|field| field.column == old) {
+            field.column.clone_from(&to);
+        }
+        definition.renamed = Some((old, to));
+        Ok(())
+    }
+
+    fn drop_columns(
+        &self,
+        definition: &mut Definition,
+        format: Format,
+        columns: &[Vec<String>],
+        if_exists: bool,
+    ) -> Result<()> {
+        let maps_columns = definition.property("delta.columnMapping.mode").is_some_and(|mode| mode != "none");
+        if format == Format::Delta && !maps_columns {
+            return fail!(
+                TABLE_OPERATION,
+                "a column can be dropped only once the table has delta.columnMapping.mode=name"
+            );
+        }
+        for column in columns {
+            match self.column_of(definition, column) {
+                Err(_) if if_exists && column.len() == 1 => {}
+                position => drop(definition.columns.remove(position?)),
+            }
+        }
+        Ok(())
     }
 
     fn column_of(&self, definition: &Definition, name: &[String]) -> Result<usize> {
         let [name] = name else { return fail!(TABLE_OPERATION, "a member of a struct cannot be changed") };
         position_of(&definition.columns, name, &self.semantics()?).ok_or_else(|| unresolved(&definition.columns, name))
     }
+}
+
+fn change_column(column: &mut Field, format: Format, change: ColumnChange) -> Result<()> {
+    match change {
+        ColumnChange::Comment(comment) => set_note(column, COMMENT, Some(comment)),
+        ColumnChange::Default(default) => set_note(column, DEFAULT, default),
+        ColumnChange::Nullable(true) => column.nullable = true,
+        ColumnChange::Type(to) if to == column.data_type => {}
+        ColumnChange::Type(to) if format == Format::Iceberg && Definition::is_widening(&column.data_type, &to) => {
+            column.data_type = to;
+        }
+        _ => {
+            let name = &column.name;
+            return fail!(
+                NOT_SUPPORTED_CHANGE_COLUMN,
+                "`{name}` cannot be changed so, since its files stay as they are"
+            );
+        }
+    }
+    Ok(())
 }

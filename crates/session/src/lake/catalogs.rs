@@ -52,6 +52,9 @@ impl Session {
     }
 
     fn connect(&self, name: &str) -> Result<Catalog> {
+        if !self.catalog_names().iter().any(|known| known == name) {
+            return fail!(CATALOG_NOT_FOUND, "there is no catalog {name}; describe it with {PREFIX}{name}.type");
+        }
         let key = (name.to_owned(), self.catalog_properties(name));
         let catalog = Catalog::new(&self.context(Manner::Spark)?, name, key.1.clone()).map_err(error_of)?;
         Ok(match catalog {

@@ -5,22 +5,21 @@
 //! 3. Those files are scanned without these rows, and written again. That needs neither a join nor a shuffle.
 //! 4. The new rows are written as any others, so a hot partition gets several writers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
-use arrow::datatypes::{Int32Type, Int64Type};
-use futures::TryStreamExt;
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use itertools::Itertools;
 use unskew_binder::Bound;
 use unskew_engine::error_of;
 use unskew_plan::changes::{Action, ChangeRows, ChangedColumn, Changes, Clause, Effect, Match, Rules};
 use unskew_plan::relation::{CommonTable, Step};
 use unskew_plan::{self as plan, Field, Relation, RelationKind, Result, Semantics, Type, fail};
-use unskew_tables::lake::{Definition, LakeTable, Removal, RowSet, Transaction};
+use unskew_tables::lake::{Definition, LakeTable, Removal, Transaction};
 use unskew_tables::{FileTable, Format, Options};
 
 use super::names::Target;
+use super::tally::{BITMAP_ROWS, Tally};
 use super::write::note_reads;
 use crate::catalog::conditions::{DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE, MERGE_CARDINALITY_VIOLATION};
 use crate::catalog::scan_files;
@@ -29,17 +28,10 @@ use crate::executor::Run;
 use crate::query::Query;
 use crate::session::Session;
 
-/// What one result of `bitmap_construct_agg` holds.
-const BITMAP_ROWS: u64 = 32_768;
-
-/// What the changes come to.
-#[derive(Default)]
-struct Tally {
-    /// By a file's number, the rows that it loses.
-    gone: BTreeMap<usize, RowSet>,
-    counts: HashMap<Effect, u64>,
-    has_repeats: bool,
-}
+/// The values of the column `effect`.
+const DELETE: i32 = Effect::Delete as i32;
+const UPDATE: i32 = Effect::Update as i32;
+const INSERT: i32 = Effect::Insert as i32;
 
 impl Session {
     /// Has a result where Delta's statements have one.
@@ -106,10 +98,7 @@ impl Session {
         };
         let deletes = numbered(&self.bind_owned(self.changes(&transaction.table, Vec::new(), rules, false)?).await?);
         let nulls = "NULL, ".repeat(rows.fields().len());
-        let both = format!(
-            "SELECT * FROM deletes UNION ALL SELECT {}, *, {nulls}NULL, NULL FROM inserts",
-            Effect::Insert as i32
-        );
+        let both = format!("SELECT * FROM deletes UNION ALL SELECT {INSERT}, *, {nulls}NULL, NULL FROM inserts");
         let changes = self.over(&[("deletes", &deletes), ("inserts", &rows)], &both).await?;
         self.apply(query, transaction, changes, false).await.map(drop)
     }
@@ -169,37 +158,12 @@ impl Session {
         may_repeat: bool,
     ) -> Result<(Vec<RecordBatch>, Tally)> {
         let table = &transaction.table;
-        let columns = &table.definition().columns;
-        let listed = |age: &str| {
-            columns
-                .iter()
-                .enumerate()
-                .map(|(at, column)| format!("{age}_{at} AS `{}`", column.name.replace('`', "``")))
-                .join(", ")
-        };
-        let is_kept = |name: &str| transaction.has_change_feed() || !name.starts_with("old_");
-        let kept = changes
-            .fields()
-            .into_iter()
-            .map(|field| field.name)
-            .zip(changes.columns())
-            .filter(|(name, _)| is_kept(name));
-        let changes = changes.project(kept.collect());
-        let stored = run.store_rows(run.last_stage(&changes).await?).await?;
-        let changes = Bound::scan("changes", stored.table, changes.fields())?;
-        let over_changes = async |sql: String| self.over(&[("changes", &changes)], &sql).await;
-
-        let bucket = format!("position div {BITMAP_ROWS}");
-        let bitmaps = format!(
-            "SELECT effect, file, {bucket}, count(*), bitmap_construct_agg(position % {BITMAP_ROWS}) FROM changes GROUP BY effect, file, {bucket}"
-        );
-        let tally = Tally::of(run, &over_changes(bitmaps).await?).await?;
+        let changes = stored(run, changes, transaction.has_change_feed()).await?;
+        let tally = self.tally(run, &changes).await?;
         if tally.has_repeats && !may_repeat {
-            let is_delta = table.version.address.format() == Format::Delta;
-            let condition = if is_delta {
-                DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE
-            } else {
-                MERGE_CARDINALITY_VIOLATION
+            let condition = match table.version.address.format() {
+                Format::Delta => DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE,
+                _ => MERGE_CARDINALITY_VIOLATION,
             };
             return fail!(
                 condition,
@@ -210,45 +174,50 @@ impl Session {
         let mut written = Vec::new();
         if !tally.gone.is_empty() {
             let rest = table.remainder(tally.gone.clone()).map_err(error_of)?;
-            written.extend(
-                self.stage_rows(
-                    run,
-                    transaction,
-                    &scan_files("unchanged", FileTable::of_lake(rest))?,
-                    table.is_grouped(),
-                )
-                .await?,
-            );
+            let rest = scan_files("unchanged", FileTable::of_lake(rest))?;
+            written.extend(self.stage_rows(run, transaction, &rest, table.is_grouped()).await?);
         }
-        let [delete, update, insert] = [Effect::Delete, Effect::Update, Effect::Insert].map(|effect| effect as i32);
         if tally.count(Effect::Update) + tally.count(Effect::Insert) > 0 {
-            let new =
-                over_changes(format!("SELECT {} FROM changes WHERE effect IN ({update}, {insert})", listed("new")))
-                    .await?;
-            written
-                .extend(self.stage_rows(run, transaction, &self.checked(table.definition(), new).await?, false).await?);
+            let new = format!("SELECT {} FROM changes WHERE effect IN ({UPDATE}, {INSERT})", listed(table, "new"));
+            let new = self.checked(table.definition(), self.over(&[("changes", &changes)], &new).await?).await?;
+            written.extend(self.stage_rows(run, transaction, &new, false).await?);
         }
         // Readers take a commit that only adds files for inserts.
         if transaction.has_change_feed() && !tally.gone.is_empty() {
-            let once = if tally.has_repeats {
-                "QUALIFY row_number() OVER (PARTITION BY file, position ORDER BY effect) = 1"
-            } else {
-                ""
-            };
-            let old = format!(
-                "SELECT {}, if(effect = {delete}, 'delete', 'update_preimage') AS _change_type FROM changes WHERE effect IN ({delete}, {update}) {once}",
-                listed("old")
-            );
-            let new = format!(
-                "SELECT {}, if(effect = {insert}, 'insert', 'update_postimage') AS _change_type FROM changes WHERE effect IN ({update}, {insert})",
-                listed("new")
-            );
-            for rows in [over_changes(old).await?, self.checked(table.definition(), over_changes(new).await?).await?] {
-                written
-                    .extend(run.stage_files(&self.with_partitions(table, &rows)?, &transaction.feed_writers()).await?);
+            for rows in self.change_feed(table, &changes, tally.has_repeats).await? {
+                let rows = self.with_partitions(table, &rows)?;
+                written.extend(run.stage_files(&rows, &transaction.feed_writers()).await?);
             }
         }
         Ok((written, tally))
+    }
+
+    async fn tally(&self, run: &Run, changes: &Bound) -> Result<Tally> {
+        let groups = format!("effect, file, position div {BITMAP_ROWS}");
+        let bitmap = format!("bitmap_construct_agg(position % {BITMAP_ROWS})");
+        let bitmaps = format!("SELECT {groups}, count(*), {bitmap} FROM changes GROUP BY {groups}");
+        Tally::of(run, &self.over(&[("changes", changes)], &bitmaps).await?).await
+    }
+
+    /// The changed rows as they were and as they are, each with its `_change_type`.
+    async fn change_feed(&self, table: &LakeTable, changes: &Bound, has_repeats: bool) -> Result<[Bound; 2]> {
+        let once = match has_repeats {
+            true => "QUALIFY row_number() OVER (PARTITION BY file, position ORDER BY effect) = 1",
+            false => "",
+        };
+        let old = format!(
+            "SELECT {}, if(effect = {DELETE}, 'delete', 'update_preimage') AS _change_type
+             FROM changes WHERE effect IN ({DELETE}, {UPDATE}) {once}",
+            listed(table, "old")
+        );
+        let new = format!(
+            "SELECT {}, if(effect = {INSERT}, 'insert', 'update_postimage') AS _change_type
+             FROM changes WHERE effect IN ({UPDATE}, {INSERT})",
+            listed(table, "new")
+        );
+        let old = self.over(&[("changes", changes)], &old).await?;
+        let new = self.over(&[("changes", changes)], &new).await?;
+        Ok([old, self.checked(table.definition(), new).await?])
     }
 
     /// Binds SQL of our own, in which some rows have names.
@@ -264,42 +233,18 @@ impl Session {
     }
 }
 
-impl Tally {
-    /// Each of the rows has an effect, a file, a bucket of positions, their count and their bitmap.
-    async fn of(run: &Run, bitmaps: &Bound) -> Result<Self> {
-        let mut tally = Self::default();
-        let mut matched: HashMap<usize, RowSet> = HashMap::new();
-        let mut batches = run.driver.stream(run.last_stage(bitmaps).await?);
-        while let Some(batch) = batches.try_next().await.map_err(|error| run.failure(error))? {
-            let bitmaps = unskew_values::conform(batch.column(4), &unskew_values::to_arrow(&Type::Binary))?;
-            for row in 0..batch.num_rows() {
-                let effect = Effect::ALL[batch.column(0).as_primitive::<Int32Type>().value(row) as usize];
-                let [file, bucket, mut count] =
-                    [1, 2, 3].map(|column| batch.column(column).as_primitive::<Int64Type>().value(row).cast_unsigned());
-                if effect != Effect::Insert {
-                    let bits = arrow::util::bit_iterator::BitIndexIterator::new(
-                        bitmaps.as_binary_view().value(row),
-                        0,
-                        BITMAP_ROWS as usize,
-                    );
-                    let rows: RowSet = bits.map(|bit| bucket * BITMAP_ROWS + bit as u64).collect();
-                    let seen = matched.entry(file as usize).or_default();
-                    tally.has_repeats |= rows.len() < count || !seen.is_disjoint(&rows);
-                    count = rows.len();
-                    *seen |= &rows;
-                    if effect != Effect::None {
-                        *tally.gone.entry(file as usize).or_default() |= rows;
-                    }
-                }
-                *tally.counts.entry(effect).or_default() += count;
-            }
-        }
-        Ok(tally)
-    }
+/// Runs the changes once, for the steps that read them. Only a change feed needs the old values.
+async fn stored(run: &Run, changes: &Bound, keeps_old: bool) -> Result<Bound> {
+    let columns = changes.fields().into_iter().map(|field| field.name).zip(changes.columns());
+    let kept = changes.project(columns.filter(|(name, _)| keeps_old || !name.starts_with("old_")).collect());
+    let stored = run.store_rows(run.last_stage(&kept).await?).await?;
+    Bound::scan("changes", stored.table, kept.fields())
+}
 
-    fn count(&self, effect: Effect) -> u64 {
-        self.counts.get(&effect).copied().unwrap_or(0)
-    }
+/// A select list of the "old" or "new" values of [`numbered`] changes, under the table's names.
+fn listed(table: &LakeTable, age: &str) -> String {
+    let columns = table.definition().columns.iter().enumerate();
+    columns.map(|(at, column)| format!("{age}_{at} AS `{}`", column.name.replace('`', "``"))).join(", ")
 }
 
 /// The columns of [`Changes`], under names that no table's can clash with.

@@ -103,7 +103,11 @@ impl Session {
 
     /// A name for a table that exists must describe it as it is, or not at all.
     async fn check_adopted(&self, found: &LakeTable, command: &CreateTable) -> Result<()> {
-        let asked = self.declared(command, None).await?;
+        let mut asked = self.declared(command, None).await?;
+        let mut options = self.options_of(command)?;
+        let properties = options.take_prefixed("delta.").into_iter();
+        asked.properties.extend(properties.map(|(key, value)| (Definition::delta_property(&key), value)));
+        options.finish().map_err(error_of)?;
         let own = found.definition();
         let is_same =
             |(a, b): (&Field, &Field)| a.name.eq_ignore_ascii_case(&b.name) && a.data_type.is_same(&b.data_type);
@@ -140,8 +144,7 @@ impl Session {
             None => None,
         };
         let mut definition = self.declared(command, rows.as_ref()).await?;
-        let mut options: Options = self.files_of(&command.layout)?.1.options.into_iter().collect();
-        options.pass_over(&["mergeSchema", "overwriteSchema"]);
+        let mut options = self.options_of(command)?;
         if found.is_none() {
             // There is nothing yet for them to spare.
             options.pass_over(&["replaceWhere", "partitionOverwriteMode"]);
@@ -172,6 +175,13 @@ impl Session {
         self.write_rows(&query, transaction, rows, if replaces { Replaces::All } else { Replaces::Nothing }).await?;
         self.note_profile(&query);
         Ok(())
+    }
+
+    /// Without those that concern the columns, which the command gives in full.
+    fn options_of(&self, command: &CreateTable) -> Result<Options> {
+        let mut options: Options = self.files_of(&command.layout)?.1.options.into_iter().collect();
+        options.pass_over(&["mergeSchema", "overwriteSchema"]);
+        Ok(options)
     }
 
     async fn declared(&self, command: &CreateTable, rows: Option<&Bound>) -> Result<Definition> {

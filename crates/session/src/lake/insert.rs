@@ -20,8 +20,8 @@ const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
 
 /// An insert that has been checked and bound.
 pub struct LakeInsert {
-    transaction: Transaction,
-    rows: Bound,
+    pub transaction: Transaction,
+    pub rows: Bound,
     replaces: Replaces,
 }
 
@@ -107,7 +107,7 @@ impl Session {
         self.write_rows(query, transaction, rows, replaces).await
     }
 
-    pub(super) fn merges_schemas(&self) -> bool {
+    pub(crate) fn merges_schemas(&self) -> bool {
         self.settings.get(AUTO_MERGE).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
     }
 

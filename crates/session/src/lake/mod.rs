@@ -8,6 +8,7 @@ mod create;
 mod insert;
 mod names;
 mod rows;
+mod tally;
 mod write;
 
 pub(crate) use self::catalogs::Within;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use unskew_engine::error_of;
-use unskew_plan::{RelationKind, Result, fail};
+use unskew_plan::{RelationKind, Result, UNSUPPORTED_FEATURE, fail};
 use unskew_tables::catalog::{Body, Entry, Table, TableName};
 use unskew_tables::lake::{self, Definition, LakeTable};
-use unskew_tables::{Format, Manner, Source};
+use unskew_tables::{Format, Manner, Options, Source};
 
 use super::catalogs::Within;
 use crate::catalog::conditions::TABLE_OR_VIEW_NOT_FOUND;
@@ -17,6 +17,14 @@ pub struct Target {
     pub table: Arc<LakeTable>,
     /// What may stand before the name of one of its columns.
     pub qualifier: Vec<String>,
+}
+
+/// What a name says of a table, which may not exist.
+struct Naming {
+    address: lake::Address,
+    /// Those of a given table's path, which may ask for an earlier version.
+    options: Options,
+    qualifier: Vec<String>,
 }
 
 impl Within {
@@ -43,11 +51,15 @@ pub fn address_in(name: &[String]) -> Result<Option<lake::Address>> {
 impl Session {
     /// `None` if the name is that of a view or of plain files, or of nothing in the warehouse.
     pub(super) async fn lake_target(&self, name: &[String]) -> Result<Option<Target>> {
-        let Some((address, qualifier)) = self.lake_address(name).await? else { return Ok(None) };
-        match self.find_lake(&address).await? {
-            Some(table) => Ok(Some(Target { table, qualifier })),
-            None => fail!(TABLE_OR_VIEW_NOT_FOUND, "there is no {:?} table {address}", address.format()),
-        }
+        let Some(Naming { address, options, qualifier }) = self.lake_naming(name).await? else { return Ok(None) };
+        let found = LakeTable::open(&self.context(Manner::Spark)?, &address, options).await.map_err(error_of)?;
+        let Some(table) = found else {
+            if let Some(within) = self.catalog_table(name)? {
+                self.refuse_part_of_table(&within).await?;
+            }
+            return fail!(TABLE_OR_VIEW_NOT_FOUND, "there is no {:?} table {address}", address.format());
+        };
+        Ok(Some(Target { table, qualifier }))
     }
 
     /// The table behind a temporary view that only gives it a name, as one of `spark.read` does.
@@ -70,23 +82,36 @@ impl Session {
         LakeTable::find(&self.context(Manner::Spark)?, address).await.map_err(error_of)
     }
 
-    async fn lake_address(&self, name: &[String]) -> Result<Option<(lake::Address, Vec<String>)>> {
+    async fn lake_naming(&self, name: &[String]) -> Result<Option<Naming>> {
+        let latest = |address, qualifier| Naming { address, options: Options::default(), qualifier };
         if let Some(address) = address_in(name)? {
-            return Ok(Some((address, name.to_vec())));
+            return Ok(Some(latest(address, name.to_vec())));
         }
         if let Some(within) = self.catalog_table(name)? {
-            return Ok(Some((within.catalog.address(&within.name).map_err(error_of)?, within.full_name())));
+            return Ok(Some(latest(within.catalog.address(&within.name).map_err(error_of)?, within.full_name())));
         }
         let Some(named) = self.find_entry(name).await? else { return Ok(None) };
-        let address = match (&named, named.entry().and_then(Entry::table)) {
+        let qualifier = named.address().qualifier();
+        Ok(match (&named, named.entry().and_then(Entry::table)) {
             (Named::Given(name), _) => {
-                let Source { paths, format, .. } = Source::parse(self.catalog.given.source(name)?).map_err(error_of)?;
-                self.lake_at(&paths.concat(), format).await?
+                let Source { paths, format, options, .. } =
+                    Source::parse(self.catalog.given.source(name)?).map_err(error_of)?;
+                self.lake_at(&paths.concat(), format).await?.map(|address| Naming { address, options, qualifier })
             }
-            (_, Some(table)) => self.address_of(table)?,
+            (_, Some(table)) => self.address_of(table)?.map(|address| latest(address, qualifier)),
             _ => None,
-        };
-        Ok(address.map(|address| (address, named.address().qualifier())))
+        })
+    }
+
+    /// For a name that is no table's. In Spark, `lake.db.t.snapshots` is a part of the table `lake.db.t`.
+    pub(crate) async fn refuse_part_of_table(&self, within: &Within) -> Result<()> {
+        let Some((part, table @ [_, _, ..])) = within.name.split_last() else { return Ok(()) };
+        let address = within.catalog.address(table).map_err(error_of)?;
+        if self.find_lake(&address).await?.is_none() {
+            return Ok(());
+        }
+        let cause = format!("`{part}` would be a metadata table, branch or tag of {address}, which are not supported");
+        fail!(UNSUPPORTED_FEATURE, "{cause}; see DESCRIBE HISTORY and VERSION AS OF")
     }
 
     /// A table of an Iceberg catalog, unless a temporary view or a given table hides it.

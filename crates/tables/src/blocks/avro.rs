@@ -12,6 +12,7 @@ use bytes::Bytes;
 use datafusion::common::Result;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
+use unskew_stores::Stores;
 
 use super::block::{Batches, Block, damaged};
 use super::columns::{Projection, StoredColumn};
@@ -22,7 +23,6 @@ use crate::data_file::DataFile;
 use crate::parquet::{
     LEGACY_DATES_KEY, Leaf, Mode, Rebase, SPARK_VERSION_KEY, Shape, ZONE_KEY, caught, plain_type, rebase_mode,
 };
-use crate::stores::Stores;
 
 const RANGE_BYTES: u64 = 2 << 20;
 const GUESSED_RECORD_BYTES: u64 = 32;

@@ -19,6 +19,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unskew_records::ignored;
+use unskew_stores::Stores;
 
 pub use self::avro_writer::AvroFormat;
 pub use self::block::Block;
@@ -31,7 +32,6 @@ use crate::context::{Context, Manner};
 use crate::data_file::DataFile;
 use crate::format::Format;
 use crate::parquet::{Merged, caught, check_readable, is_on};
-use crate::stores::Stores;
 use crate::types::table_column;
 
 const FILES_AT_ONCE: usize = 16;

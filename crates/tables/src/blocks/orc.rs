@@ -16,6 +16,7 @@ use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use orc_rust::schema::{ArrowSchemaOptions, TimestampPrecision};
 use prost_of_orc::Message;
 use serde::{Deserialize, Serialize};
+use unskew_stores::Stores;
 use unskew_values::json_schema::{self, Fidelity};
 use unskew_values::{Zone, to_arrow};
 
@@ -26,7 +27,6 @@ use super::orc_writer::plain_chunk;
 use crate::conditions::raised;
 use crate::data_file::DataFile;
 use crate::parquet::{Leaf, Rebase, Shape, caught, plain_type};
-use crate::stores::Stores;
 
 const FIRST_READ_BYTES: u64 = 64 << 10;
 

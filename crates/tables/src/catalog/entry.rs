@@ -7,11 +7,11 @@ use arrow::datatypes::DataType;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use unskew_plan::{Field, Result, UNSUPPORTED_FEATURE, fail};
+use unskew_stores::Location;
 use unskew_values::to_arrow;
 
 use super::conditions::{DATA_SOURCE_NOT_FOUND, FAILED};
 use crate::format::Format;
-use crate::location::Location;
 use crate::partitions::Selector;
 
 const FORMAT_VERSION: u64 = 1;

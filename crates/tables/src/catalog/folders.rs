@@ -5,12 +5,11 @@ use std::{fs, io};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use unskew_plan::{Result, fail};
+use unskew_stores::{Location, REQUESTS_AT_ONCE, Stores};
 
 use super::conditions::{FAILED, LOCATION_ALREADY_EXISTS, plain};
 use crate::background::blocking;
 use crate::journal::{Snapshot, list_all};
-use crate::location::Location;
-use crate::stores::{REQUESTS_AT_ONCE, Stores};
 use crate::write::remove;
 
 /// The files that count, hidden ones included, but not the journal or what a write has staged.

@@ -12,14 +12,13 @@ use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use unskew_plan::{Result, fail};
+use unskew_stores::{Location, Stores};
 
 use super::conditions::{FAILED, plain};
 use super::entry::encode;
 use super::warehouse::Warehouse;
 use crate::background::{self, blocking, pause_up_to};
 use crate::journal::{Owner, State, WriteId, replace_file, try_lock};
-use crate::location::Location;
-use crate::stores::Stores;
 
 const LOCK_POLL: Duration = Duration::from_millis(20);
 

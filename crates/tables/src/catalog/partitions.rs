@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use unskew_plan::{Error, Result, fail};
+use unskew_stores::Location;
 
 use super::conditions::{PARTITIONS_ALREADY_EXIST, PARTITIONS_NOT_FOUND, REFUSED, plain};
 use super::entry::{Table, TableName};
@@ -11,7 +12,6 @@ use super::lock::{Locked, to_the_end};
 use super::tables::table_in;
 use super::warehouse::Warehouse;
 use crate::listing::{is_hidden, is_pattern};
-use crate::location::Location;
 use crate::partitions::{Folders, Selector};
 use crate::write::remove;
 

@@ -2,6 +2,7 @@
 
 use unskew_plan::command::IfExists;
 use unskew_plan::{Error, Result, fail};
+use unskew_stores::Location;
 
 use super::conditions::{
     FAILED, NO_ALTERNATIVE, TABLE_OR_VIEW_ALREADY_EXISTS, TABLE_OR_VIEW_NOT_FOUND, USE_ALTER_TABLE,
@@ -9,7 +10,6 @@ use super::conditions::{
 use super::entry::{Body, Entry, Table, TableName};
 use super::folders;
 use super::lock::{Locked, to_the_end};
-use crate::location::Location;
 
 impl Locked {
     /// Creates a view, or a table that has no rows of its own yet.

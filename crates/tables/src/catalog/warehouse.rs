@@ -6,13 +6,12 @@ use itertools::Itertools;
 use object_store::{ObjectStoreExt, UpdateVersion};
 use serde::de::DeserializeOwned;
 use unskew_plan::{Result, fail};
+use unskew_stores::{Location, Stores};
 
 use super::conditions::{FAILED, INVALID_EMPTY_LOCATION, INVALID_SCHEMA_OR_RELATION_NAME, SCHEMA_NOT_FOUND, plain};
 use super::entry::{Database, Entry, Table, TableName, decode};
 use crate::context::Context;
 use crate::journal;
-use crate::location::Location;
-use crate::stores::Stores;
 
 pub const DEFAULT_DATABASE: &str = "default";
 /// No table or database has a dot in its name, so none has this folder.
@@ -75,7 +74,7 @@ impl Warehouse {
         if path.is_empty() {
             return fail!(INVALID_EMPTY_LOCATION, "a location cannot be empty");
         }
-        let absolute = if is_absolute(path) { path.to_owned() } else { format!("{base}/{path}") };
+        let absolute = if Location::is_absolute(path) { path.to_owned() } else { format!("{base}/{path}") };
         Ok(self.shortened(&Location::parse(&absolute).map_err(plain)?))
     }
 
@@ -104,7 +103,7 @@ impl Warehouse {
     }
 
     pub(super) fn resolve(&self, location: &str) -> Result<Location> {
-        if is_absolute(location) {
+        if Location::is_absolute(location) {
             return Location::parse(location).map_err(plain);
         }
         let within = self.root.join(location);
@@ -159,10 +158,6 @@ impl Warehouse {
         let names = files.iter().filter_map(|file| file.location.filename()?.strip_suffix(EXTENSION));
         Ok(names.filter(|name| checked(name).is_ok()).map(str::to_owned).sorted().collect())
     }
-}
-
-fn is_absolute(location: &str) -> bool {
-    location.starts_with('/') || location.starts_with("file:") || location.contains("://")
 }
 
 /// Every name passes through here on its way into a path, so none leads out of its folder.

@@ -10,6 +10,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use unskew_plan::command::IfExists;
 use unskew_plan::{Result, UNSUPPORTED_FEATURE, fail};
+use unskew_stores::Location;
 
 use super::conditions::{FAILED, REFUSED, plain};
 use super::entry::{Entry, Table, TableName};
@@ -20,7 +21,6 @@ use super::warehouse::Warehouse;
 use crate::context::Context;
 use crate::format::Format;
 use crate::listing::{Sighting, is_hidden, is_pattern};
-use crate::location::Location;
 use crate::options::Options;
 use crate::partitions::Selector;
 use crate::write::{Destination, FolderWrite, Replacing, SaveMode};

@@ -15,12 +15,11 @@ use datafusion::common::{DataFusionError, Result};
 use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
 use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
+use unskew_stores::{Location, Stores, about};
 
 use super::disk::{replace_file, try_lock};
 use super::record::{self, Commit, Found, JOURNAL, Journal, SUCCESS, State, Stored, WriteId};
 use crate::background::{blocking, pause_up_to};
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 const RENEWAL: Duration = Duration::from_secs(1);
 /// An owner that a waiting writer sees silent for this long is taken for dead.

@@ -7,10 +7,9 @@ use datafusion::common::Result;
 use object_store::{ObjectStoreExt, UpdateVersion};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use unskew_stores::{Location, Stores, about};
 
 use crate::data_file::DataFile;
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 /// Holds the journal and the staged files. Every name within it is hidden too, because Spark's glob `*` matches it.
 pub const FOLDER: &str = "_unskew";

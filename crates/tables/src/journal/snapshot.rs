@@ -7,11 +7,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt, stream};
+use unskew_stores::{Location, REQUESTS_AT_ONCE, Stores, about};
 
 use super::record::{self, FOLDER, Found, JOURNAL, Journal, Replaced, SUCCESS, State, WriteId};
 use crate::data_file::DataFile;
-use crate::location::{Location, about};
-use crate::stores::{REQUESTS_AT_ONCE, Stores};
 
 const MAX_LISTINGS: usize = 50;
 

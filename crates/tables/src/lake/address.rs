@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use unskew_stores::Location;
+
 use super::iceberg::Rest;
-use crate::location::Location;
 
 #[derive(Clone)]
 pub enum Address {

@@ -4,12 +4,11 @@ use bytes::Bytes;
 use datafusion::common::Result;
 use futures::TryStreamExt;
 use object_store::{ObjectStoreExt, PutMode};
+use unskew_stores::{Location, Stores, about};
 
 use super::outcome::Outcome;
 use crate::background::blocking;
 use crate::data_file::DataFile;
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 pub async fn get_if_any(stores: &Stores, file: &Location) -> Result<Option<Bytes>> {
     match file.store(stores)?.get(&file.path()?).await {

@@ -1,6 +1,7 @@
 //! Opens the log at an address, or drafts a new one there.
 
 use datafusion::common::Result;
+use unskew_stores::Location;
 
 use super::address::Address;
 use super::travel::Travel;
@@ -12,7 +13,6 @@ use crate::context::Context;
 use crate::format::Format;
 use crate::journal::{SUCCESS, WriteId};
 use crate::listing::{LoggedTable, is_hidden, is_pattern};
-use crate::location::Location;
 
 impl Address {
     /// `None` for a format of plain files.

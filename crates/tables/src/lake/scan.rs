@@ -14,13 +14,14 @@ use roaring::RoaringTreemap;
 use unskew_plan::FileFact;
 
 use super::LakeTable;
-use super::table::{FILE_NUMBER, array_of};
+use super::table::FILE_NUMBER;
 use super::version::{Bounds, LakeFile};
 use crate::data_file::DataFile;
 use crate::file_facts;
 use crate::parquet::{Known, Pruner};
 use crate::provider::{Scannable, filter_on};
 use crate::scalar::Scalar;
+use crate::scalar::array_of;
 use crate::scan::{Amendments, Decoder, Part, Reader, ScanExec, Split};
 
 /// A file that is to be read.
@@ -179,7 +180,7 @@ fn measured(file: &DataFile) -> DataFile {
 fn known(bounds: Vec<Bounds>, data_type: &DataType) -> Known {
     Known {
         nulls: Some(Arc::new(bounds.iter().map(|file| file.nulls).collect::<UInt64Array>())),
-        least: array_of(bounds.iter().map(|file| file.least.clone()), data_type).ok(),
-        greatest: array_of(bounds.into_iter().map(|file| file.greatest), data_type).ok(),
+        least: array_of(bounds.iter().map(|file| file.least.clone()).collect(), data_type).ok(),
+        greatest: array_of(bounds.into_iter().map(|file| file.greatest).collect(), data_type).ok(),
     }
 }

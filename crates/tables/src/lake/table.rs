@@ -1,23 +1,24 @@
 //! One version of a Delta or Iceberg table, as queries read it.
 
+use crate::scalar::array_of;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
-use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::Expr;
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 use unskew_plan::{Field, FileFact, Type};
 use unskew_records::options::Options;
+use unskew_stores::about;
 
 use super::travel::Travel;
 use super::{Address, Definition, Version, history};
 use crate::conditions::{PATH_NOT_FOUND, blame};
 use crate::context::Context;
-use crate::location::about;
 use crate::parquet::ParquetTable;
 use crate::partitions::Partitions;
 use crate::provider::Provider;
@@ -100,7 +101,7 @@ impl LakeTable {
             let values: Option<Vec<_>> =
                 version.files.iter().map(|file| version.constant(file, field.name()).cloned()).collect();
             if let Some(values) = values.filter(|values| !values.is_empty()) {
-                columns.push(array_of(values.into_iter().map(Some), field.data_type())?);
+                columns.push(array_of(values.into_iter().map(Some).collect(), field.data_type())?);
                 fields.push(Arc::clone(field));
             }
         }
@@ -170,12 +171,4 @@ impl std::fmt::Debug for LakeTable {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{}", self.version.address)
     }
-}
-
-pub fn array_of(values: impl ExactSizeIterator<Item = Option<ScalarValue>>, data_type: &DataType) -> Result<ArrayRef> {
-    if values.len() == 0 {
-        return Ok(new_empty_array(data_type));
-    }
-    let null = ScalarValue::try_new_null(data_type)?;
-    ScalarValue::iter_to_array(values.map(|value| value.unwrap_or_else(|| null.clone())))
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use unskew_plan::{Field, Transform, Type};
 use unskew_records::options::Options;
+use unskew_stores::about;
 
 use super::conflicts::{self, Read};
 use super::outcome::Outcome;
@@ -19,7 +20,6 @@ use super::version::{Change, LakeFile, Operation, Partition, Version};
 use super::{Definition, LakeTable, delta};
 use crate::background::{self, pause_up_to};
 use crate::format::Format;
-use crate::location::about;
 use crate::write::{LoggedFiles, NewFile, Receipt, Writers};
 
 /// Each lost race means that another writer has got on, so this only ends a very unlucky run.
@@ -70,6 +70,12 @@ impl Transaction {
         removes_rows: bool,
     ) -> Result<Self> {
         let context = &base.context;
+        if base.is_pinned() {
+            return Err(about(
+                &base.version.address,
+                "it is read as of a version or a time; to change it, leave that option out",
+            ));
+        }
         if let Some(key) = UNSUPPORTED_SETTINGS.iter().find(|key| context.settings.get(key).is_some()) {
             return plan_err!("{key} is not supported");
         }
@@ -89,6 +95,12 @@ impl Transaction {
         let files = LoggedFiles::new(context, &version.root, is_in_catalog, &version.mapping, options)?;
         let table = Arc::new(LakeTable { scans: Some(Mutex::default()), ..LakeTable::new(context, version)? });
         Ok(Self { base, table, definition, files, operation, reads: Vec::new(), receipt: Receipt::default() })
+    }
+
+    /// Begins again from the latest version. Nothing may have been read or written yet.
+    pub async fn catch_up(&mut self) -> Result<()> {
+        self.table = Arc::new(LakeTable { scans: Some(Mutex::default()), ..self.rebased().await? });
+        Ok(())
     }
 
     /// Whether changes to single rows must also be written as such.
@@ -199,17 +211,17 @@ impl Transaction {
                 Outcome::Overtaken => pause_up_to(BACKING_OFF * attempt).await,
                 decided => return Ok(decided),
             }
-            latest = self.rebased().await?;
+            latest = Arc::new(self.rebased().await?);
         }
         Ok(Outcome::Overtaken)
     }
 
     /// The latest version, under this transaction's definition.
-    async fn rebased(&self) -> Result<Arc<LakeTable>> {
+    async fn rebased(&self) -> Result<LakeTable> {
         let LakeTable { version: base, context, .. } = &*self.base;
         match LakeTable::find(context, &base.address).await? {
             Some(latest) if base.log.exists() && latest.version.log.fingerprint() == base.log.fingerprint() => {
-                LakeTable::new(context, under(&latest.version, &self.definition)?).map(Arc::new)
+                LakeTable::new(context, under(&latest.version, &self.definition)?)
             }
             _ => Err(conflicts::redefined(base)),
         }

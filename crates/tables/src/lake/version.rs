@@ -7,13 +7,13 @@ use async_trait::async_trait;
 use datafusion::common::{Result, ScalarValue};
 use roaring::RoaringTreemap;
 use unskew_plan::Field;
+use unskew_stores::Location;
 
 use super::history::Commit;
 use super::outcome::Outcome;
 use super::{Address, Definition};
 use crate::context::Context;
 use crate::data_file::DataFile;
-use crate::location::Location;
 use crate::parquet::Mapping;
 use crate::write::NewFile;
 

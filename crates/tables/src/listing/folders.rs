@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use datafusion::common::Result;
 use futures::TryStreamExt;
 use object_store::{ListResult, ObjectStoreExt};
+use unskew_stores::{Location, Stores, about};
 
 use super::names::is_hidden;
 use crate::conditions::{PATH_NOT_FOUND, blame};
 use crate::format::Format;
 use crate::journal::list_all;
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 async fn entries(stores: &Stores, folder: &Location) -> Result<ListResult> {
     folder.store(stores)?.list_with_delimiter(Some(&folder.path()?)).await.map_err(|error| about(folder, error))

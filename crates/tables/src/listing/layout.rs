@@ -8,13 +8,12 @@
 //! | `k=1/a`, `backup/a`           | neither: it is an error | neither: it asks    |
 
 use datafusion::common::Result;
+use unskew_stores::{Location, about, is_empty_name};
 
 use super::roots::Candidate;
 use crate::conditions::{CONFLICTING_DIRECTORY_STRUCTURES, blame};
 use crate::data_file::DataFile;
-use crate::location::{Location, about};
 use crate::partitions::Folders;
-use crate::stores::is_empty_name;
 
 pub struct Placed {
     pub file: DataFile,

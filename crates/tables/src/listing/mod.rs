@@ -15,6 +15,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use datafusion::common::{Result, plan_err};
 use futures::{StreamExt, TryStreamExt, stream};
+use unskew_stores::{Location, REQUESTS_AT_ONCE, about};
 
 pub use self::folders::{list_folder, list_tables, local_copy};
 use self::layout::Placed;
@@ -27,10 +28,8 @@ pub use self::sighting::Sighting;
 use crate::conditions::{UNABLE_TO_INFER_SCHEMA, blame};
 use crate::context::{Context, Manner};
 use crate::data_file::DataFile;
-use crate::location::{Location, about};
 use crate::options::Options;
 use crate::partitions::Partitions;
-use crate::stores::REQUESTS_AT_ONCE;
 
 pub struct Listing {
     /// In the order of their paths, and within each in name order. None is empty.

@@ -2,10 +2,9 @@
 
 use datafusion::common::Result;
 use futures::StreamExt;
+use unskew_stores::{Location, Stores, about};
 
-use crate::location::{Location, about};
 use crate::partitions::HIDING_SUFFIXES;
-use crate::stores::Stores;
 
 /// Where Structured Streaming lists the files that it has committed.
 pub const STREAM_LOG: &str = "_spark_metadata";

@@ -6,6 +6,7 @@ use arrow::datatypes::Schema;
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use unskew_stores::{Location, REQUESTS_AT_ONCE};
 
 use super::layout::Placed;
 use super::roots::{self, Found};
@@ -13,10 +14,8 @@ use super::selection::Selection;
 use super::{Listing, place};
 use crate::context::Context;
 use crate::data_file::DataFile;
-use crate::location::Location;
 use crate::options::Options;
 use crate::partitions::{Folders, Partitions};
-use crate::stores::REQUESTS_AT_ONCE;
 
 pub struct Registration {
     pub warehouse: Location,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
+use unskew_stores::{Location, REQUESTS_AT_ONCE, Stores, about};
 
 use super::glob::Glob;
 use super::names::{LoggedTable, STREAM_LOG, is_hidden};
@@ -15,8 +16,6 @@ use crate::conditions::{PATH_NOT_FOUND, blame};
 use crate::context::{Context, Manner};
 use crate::data_file::DataFile;
 use crate::journal::{Snapshot, list_all};
-use crate::location::{Location, about};
-use crate::stores::{REQUESTS_AT_ONCE, Stores};
 
 /// A glob that matches more folders of an object store than this lists their parent, in fewer requests.
 const MAX_SEPARATE_LISTINGS: usize = 64;

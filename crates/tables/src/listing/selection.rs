@@ -2,13 +2,13 @@
 
 use chrono::NaiveDateTime;
 use datafusion::common::{Result, not_impl_err, plan_datafusion_err, plan_err};
+use unskew_stores::Location;
 use unskew_values::Zone;
 
 use super::glob::Glob;
 use crate::conditions::raised;
 use crate::context::Context;
 use crate::data_file::DataFile;
-use crate::location::Location;
 use crate::options::Options;
 
 pub struct Selection {

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use unskew_stores::Location;
+
 use super::glob::Glob;
 use super::names::is_hidden;
 use crate::data_file::DataFile;
-use crate::location::Location;
 
 #[derive(Debug)]
 pub struct Sighting {

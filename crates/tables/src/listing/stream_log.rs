@@ -6,10 +6,9 @@ use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
+use unskew_stores::{REQUESTS_AT_ONCE, Stores, about};
 
 use crate::data_file::DataFile;
-use crate::location::about;
-use crate::stores::{REQUESTS_AT_ONCE, Stores};
 
 #[derive(Deserialize)]
 struct Entry {

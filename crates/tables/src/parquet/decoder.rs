@@ -17,6 +17,7 @@ use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, Parq
 use datafusion::physical_expr::PhysicalExprRef;
 use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use serde::{Deserialize, Serialize};
+use unskew_stores::Stores;
 
 use super::bounds::{ColumnFacts, column_facts};
 use super::footer::{Footer, Footers, with_row_groups};
@@ -28,7 +29,6 @@ use super::reading::{FlatColumns, Numbered, Reading, Sifting, WholeColumns};
 use crate::conditions::within;
 use crate::data_file::DataFile;
 use crate::scan::{NumberedBatches, Sieve};
-use crate::stores::Stores;
 
 /// Fewer rows are decoded sooner than Bloom filters and the page index are read.
 const LEAST_ROWS_TO_PRUNE: u64 = 8192;

@@ -18,13 +18,13 @@ use datafusion::parquet::schema::types::SchemaDescPtr;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use unskew_core::rules::{Size, proportion};
+use unskew_stores::about;
 
 use super::input::{Input, Purpose};
 use super::layout::{Layout, NOTES, note};
 use super::panics::caught;
 use super::rules::Rules;
 use crate::data_file::DataFile;
-use crate::location::about;
 
 /// What the footers of all tables may take. Further ones are read again when needed: a scan goes through its files in
 /// order, so making room would always drop the ones that are needed next.

@@ -16,10 +16,10 @@ use datafusion::parquet::file::reader::{ChunkReader, Length};
 use futures::future::{self, BoxFuture};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use object_store::{OBJECT_STORE_COALESCE_DEFAULT, coalesce_ranges};
+use unskew_stores::Stores;
 
 use crate::conditions::{CANNOT_READ_FILE_FOOTER, UNREADABLE_FILE, blame};
 use crate::data_file::DataFile;
-use crate::stores::Stores;
 
 pub const REQUESTS_AT_ONCE: usize = 32;
 const PAGE_HEADER_BYTES: usize = 512;

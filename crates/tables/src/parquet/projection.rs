@@ -8,11 +8,11 @@ use datafusion::common::{Result, exec_err, internal_err};
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::schema::types::SchemaDescriptor;
 use itertools::Itertools;
+use unskew_stores::about;
 
 use super::conversion::{Conversion, position};
 use super::layout::Layout;
 use super::shape::{Found, Names, Shape};
-use crate::location::about;
 
 pub struct Projection {
     pub layout: Arc<Layout>,

@@ -10,6 +10,7 @@ use datafusion::physical_expr::PhysicalExprRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use unskew_core::rules::proportion;
+use unskew_stores::Stores;
 
 use super::decoder::ParquetDecoder;
 use super::footer::{Fault, Footer, Footers, RowGroup, Summary};
@@ -26,7 +27,6 @@ use crate::conditions::{CANNOT_MERGE_SCHEMAS, UNABLE_TO_INFER_SCHEMA, blame, ref
 use crate::context::{Context, Manner};
 use crate::data_file::DataFile;
 use crate::options::Options;
-use crate::stores::Stores;
 use crate::types::table_column;
 
 /// A thread takes this many local files at a time, because one is done sooner than it is handed over.

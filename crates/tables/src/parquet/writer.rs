@@ -13,6 +13,7 @@ use datafusion::parquet::file::metadata::KeyValue;
 use datafusion::parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
 use unskew_plan::{SPARK_VERSION, Type};
+use unskew_stores::about;
 use unskew_values::{fields_of, json_schema};
 
 use super::calendar::{LEGACY_DATES_KEY, Mode, Rebase, ZONE_KEY};
@@ -26,7 +27,6 @@ use super::shape::{Leaf, Shape};
 use crate::conditions::{UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE, raised, refuse};
 use crate::context::Context;
 use crate::encoder::Encoder;
-use crate::location::about;
 use crate::options::Options;
 use crate::types::map_leaves;
 

@@ -10,12 +10,12 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
+use unskew_stores::Stores;
 
 use super::exec::ScanExec;
 use crate::data_file::DataFile;
 use crate::operator::single_partition;
 use crate::operator_basics;
-use crate::stores::Stores;
 use crate::text::Chunk;
 
 /// Yields a row for each chunk of a scan's one split.

@@ -1,11 +1,13 @@
 //! What a scan knows of its columns before it reads a row, and how a join's keys narrow it.
 
+use crate::scalar::array_of;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
-use datafusion::common::{Result, ScalarValue};
+use datafusion::common::Result;
 use itertools::Itertools;
+use unskew_stores::Stores;
 
 use super::exec::{Narrowing, ScanExec};
 use super::keys::{KeySet, whole_numbers};
@@ -13,7 +15,6 @@ use super::reader::{Decoder, Reader};
 use super::sieve::KeyFilter;
 use super::split::{Part, Split};
 use crate::parquet::ColumnFacts;
-use crate::stores::Stores;
 
 /// A guess looks at about this many splits.
 const SAMPLED_SPLITS: usize = 64;
@@ -100,7 +101,8 @@ impl ScanExec {
             Origin::RowIndex => {}
             Origin::Partition(_) if splits.is_empty() => {}
             Origin::Partition(at) => {
-                let values = ScalarValue::iter_to_array(splits.iter().map(|split| split.partition_values[at].clone()))?;
+                let values = splits.iter().map(|split| Some(split.partition_values[at].clone())).collect();
+                let values = array_of(values, &splits[0].partition_values[at].data_type())?;
                 let passing = keys.test(&values)?;
                 splits =
                     splits.into_iter().zip(&passing).filter_map(|(split, passes)| passes.then_some(split)).collect();

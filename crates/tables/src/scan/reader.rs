@@ -14,6 +14,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use unskew_plan::FileFact;
+use unskew_stores::Stores;
 
 use super::numbered::{NumberedBatches, NumberedRows};
 use super::sieve::{KeyFilter, Sieve, pick};
@@ -21,7 +22,6 @@ use super::split::{Part, Split};
 use crate::blocks::BlockDecoder;
 use crate::conditions::within;
 use crate::parquet::ParquetDecoder;
-use crate::stores::Stores;
 use crate::text::{Chunk, Layout, TextDecoder};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

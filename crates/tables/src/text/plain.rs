@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use unskew_records::columns::strings;
 use unskew_records::lines::LineEnd;
 use unskew_records::malformed::Parsed;
+use unskew_stores::Stores;
 
 use super::bytes::charset::{Charset, NOT_UTF8, lossy};
 use super::bytes::chunks::{Chunks, Framing, chunks};
 use crate::context::Manner;
 use crate::data_file::DataFile;
 use crate::options::Options;
-use crate::stores::Stores;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlainReader {

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use datafusion::common::{DataFusionError, Result};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use unskew_stores::{Stores, about};
 
 use super::bytes::charset::Charset;
 use super::bytes::chunks::{Chunks, Head, head};
 use crate::conditions::within;
 use crate::data_file::DataFile;
-use crate::location::about;
-use crate::stores::Stores;
 
 const FILES_AT_ONCE: usize = 16;
 const MAX_THREADS: usize = 8;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use unskew_records::ignored;
 use unskew_records::lines::LineEnd;
 use unskew_records::malformed::Parsed;
+use unskew_stores::{Stores, about};
 
 use super::bytes::chunks::Chunks;
 use super::csv::reader::CsvReader;
@@ -22,9 +23,7 @@ use crate::conditions::{COLUMN_ALREADY_EXISTS, refuse};
 use crate::context::{Context, Manner};
 use crate::data_file::DataFile;
 use crate::format::Format;
-use crate::location::about;
 use crate::options::Options;
-use crate::stores::Stores;
 
 pub struct TextTable {
     pub schema: SchemaRef,

@@ -10,6 +10,7 @@ use datafusion::common::{DataFusionError, Result};
 use futures::{FutureExt, StreamExt, stream};
 use object_store::ObjectStoreExt;
 use tokio_util::sync::CancellationToken;
+use unskew_stores::{Location, REQUESTS_AT_ONCE, Stores, about};
 
 use super::destination::Receipt;
 use super::existing::Target;
@@ -20,8 +21,6 @@ use crate::background::pause_up_to;
 use crate::data_file::DataFile;
 use crate::journal::{Owner, Replaced, SUCCESS, Snapshot, State, WriteId, list_all};
 use crate::listing::Sighting;
-use crate::location::{Location, about};
-use crate::stores::{REQUESTS_AT_ONCE, Stores};
 
 /// How often the steps are tried that follow a decision, be it to commit or to give up.
 const ATTEMPTS: usize = 3;

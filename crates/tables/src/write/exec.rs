@@ -15,6 +15,7 @@ use futures::{TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 use unskew_plan::{CastMode, Type};
+use unskew_stores::{Location, Stores, about};
 use unskew_values::cast::cast;
 
 use super::format::FileFormat;
@@ -22,13 +23,11 @@ use super::staged::{FileWriter, StagedFile};
 use super::summary::Summary;
 use crate::conditions::raised;
 use crate::journal::WriteId;
-use crate::location::{Location, about};
 use crate::operator::single_partition;
 use crate::operator_basics;
 use crate::parquet::Mapping;
 use crate::partitions::folder_name;
 use crate::scalar::Scalar;
-use crate::stores::Stores;
 use crate::types::{in_zone, noted_column};
 
 /// A small file is uploaded when it is finished, and the task goes on meanwhile.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{DataFusionError, Result};
 use itertools::Itertools;
+use unskew_stores::{Location, about, is_empty_name};
 
 use super::destination::{Replacing, SaveMode};
 use crate::conditions::{PATH_ALREADY_EXISTS, blame};
@@ -12,9 +13,7 @@ use crate::data_file::DataFile;
 use crate::format::Format;
 use crate::journal::SUCCESS;
 use crate::listing::{LoggedTable, STREAM_LOG, is_hidden};
-use crate::location::{Location, about};
 use crate::partitions::{Folders, HIDING_SUFFIXES};
-use crate::stores::is_empty_name;
 use crate::text::Codec;
 
 /// Ends the name of the file without rows that keeps the columns of an empty result.

@@ -9,6 +9,7 @@ use datafusion::common::Result;
 use itertools::Itertools;
 use object_store::ObjectStoreExt;
 use tokio_util::sync::CancellationToken;
+use unskew_stores::{Location, Stores, about};
 use unskew_values::fields_of;
 
 use super::commit::Commit;
@@ -25,8 +26,6 @@ use crate::context::{Context, Manner};
 use crate::format::Format;
 use crate::journal::{Snapshot, WriteId};
 use crate::listing::{LoggedTable, Sighting};
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 /// Dropping it discards whatever was staged.
 pub struct FolderWrite {

@@ -8,6 +8,7 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 use unskew_plan::Field;
 use unskew_records::options::Options;
+use unskew_stores::{Location, REQUESTS_AT_ONCE, Stores};
 
 use super::destination::Destination;
 use super::exec::{Instructions, WriteExec, Writers};
@@ -18,9 +19,7 @@ use super::staging::Staging;
 use super::summary::Summary;
 use crate::context::Context;
 use crate::journal::WriteId;
-use crate::location::Location;
 use crate::parquet::{Mapping, ParquetFormat};
-use crate::stores::{REQUESTS_AT_ONCE, Stores};
 
 /// Dropping it discards what has not been published.
 pub struct LoggedFiles {

@@ -17,6 +17,7 @@ mod upload;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use futures::StreamExt;
+use unskew_stores::{Location, Stores, about};
 
 pub use self::destination::{Destination, Receipt, Replacing, SaveMode};
 pub use self::exec::{WriteExec, Writers};
@@ -27,8 +28,6 @@ use self::single::FileWrite;
 pub use self::summary::ColumnSummary;
 use crate::context::Context;
 use crate::format::Format;
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 /// A destination that has been checked.
 pub enum Output {

@@ -5,10 +5,9 @@ use std::{fs, io};
 
 use datafusion::common::Result;
 use futures::{StreamExt, stream};
+use unskew_stores::{Location, Stores, about};
 
 use crate::background::blocking;
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 /// A file that is gone already is no error. On disk, the partition folders that this empties go too.
 pub async fn remove(stores: &Stores, table: &Location, files: Vec<Location>) -> Result<()> {

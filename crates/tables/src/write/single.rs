@@ -12,6 +12,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use object_store::{ObjectStoreExt, PutMode};
 use tempfile::TempPath;
+use unskew_stores::{Location, Stores, about};
 
 use super::destination::{Destination, SaveMode};
 use super::existing::exists;
@@ -21,9 +22,7 @@ use crate::context::Context;
 use crate::encoder::Encoder;
 use crate::format::Format;
 use crate::listing::LoggedTable;
-use crate::location::{Location, about};
 use crate::scratch::Scratch;
-use crate::stores::Stores;
 use crate::text::Codec;
 
 type Contents = BoxStream<'static, Result<Vec<u8>>>;

@@ -9,13 +9,12 @@ use bytes::Bytes;
 use datafusion::common::Result;
 use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
+use unskew_stores::{Location, Stores, about};
 
 use super::summary::Summary;
 use super::upload::{Ticket, Upload};
 use crate::background::blocking;
 use crate::encoder::Encoder;
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 /// A whole file that no reader can see yet.
 #[derive(Clone, Debug, Serialize, Deserialize)]

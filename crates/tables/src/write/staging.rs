@@ -12,15 +12,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use object_store::ObjectStoreExt;
 use tokio_util::task::AbortOnDropHandle;
+use unskew_stores::{Location, REQUESTS_AT_ONCE, Stores, about};
 
 use super::remove::remove;
 use super::staged::StagedFile;
 use super::upload::Ticket;
 use crate::data_file::DataFile;
 use crate::journal::{FOLDER, WriteId, list_all, make_folder};
-use crate::location::{Location, about};
 use crate::scratch::Scratch;
-use crate::stores::{REQUESTS_AT_ONCE, Stores};
 
 const PREFIX: &str = "_write-";
 /// An object store has no locks, so a long write puts this now and then to show that it lives.

@@ -83,21 +83,17 @@ impl ColumnSummary {
         let field = Field::new(&self.name, self.null.as_ref()?.0.data_type(), true);
         let statistics =
             StatisticsConverter::from_column_index(self.leaf, &field, footer.file_metadata().schema_descr()).ok()?;
-        let has_values = |group: &&_| {
-            let nulls = statistics.row_group_null_counts([*group]).ok().map(|nulls| nulls.value(0));
-            nulls != Some(datafusion::parquet::file::metadata::RowGroupMetaData::num_rows(group) as u64)
-        };
-        let groups: Vec<_> = footer.row_groups().iter().filter(has_values).collect();
+        let groups = footer.row_groups();
+        let nulls = statistics.row_group_null_counts(groups).ok()?;
+        let with_values = (0..groups.len()).filter(|group| nulls.value(*group) != groups[*group].num_rows() as u64);
         let each = |bounds: ArrayRef| -> Option<Vec<ScalarValue>> {
-            (0..bounds.len())
-                .map(|group| ScalarValue::try_from_array(&bounds, group).ok().filter(|bound| !bound.is_null()))
-                .collect()
+            let bound = |group| ScalarValue::try_from_array(&bounds, group).ok().filter(|bound| !bound.is_null());
+            with_values.clone().map(bound).collect()
         };
-        let least = each(statistics.row_group_mins(groups.iter().copied()).ok()?)?
-            .into_iter()
-            .reduce(|a, b| if b < a { b } else { a })?;
-        let greatest =
-            each(statistics.row_group_maxes(groups).ok()?)?.into_iter().reduce(|a, b| if b > a { b } else { a })?;
+        let least = each(statistics.row_group_mins(groups).ok()?)?;
+        let least = least.into_iter().reduce(|a, b| if b < a { b } else { a })?;
+        let greatest = each(statistics.row_group_maxes(groups).ok()?)?;
+        let greatest = greatest.into_iter().reduce(|a, b| if b > a { b } else { a })?;
         Some((Scalar(least), Scalar(greatest)))
     }
 }

@@ -13,10 +13,9 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 use tokio_util::task::task_tracker::TaskTrackerToken;
+use unskew_stores::{Location, Store, Stores, about};
 
 use crate::background;
-use crate::location::{Location, about};
-use crate::stores::{Store, Stores};
 
 const FIRST_PART_BYTES: usize = 8 << 20;
 /// S3 takes 10,000 parts. Doubling their size this often allows for its largest object.

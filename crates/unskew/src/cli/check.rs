@@ -62,7 +62,7 @@ pub async fn run(session: &mut Session, options: &Check) -> Result<(), Stop> {
                     Err(stop) => pass_over(path, &file, stop, &mut report)?,
                 },
                 Input::Python => {
-                    let script = unskew_tables::read_file(&stores, &file).await?;
+                    let script = unskew_stores::read_file(&stores, &file).await?;
                     check_python(session, &file, &script, &mut report).await?;
                 }
                 Input::Other => report.pass_over(&file, "only SQL, Python scripts and event logs can be read"),
@@ -101,7 +101,7 @@ fn pass_over(named: &str, file: &str, stop: Stop, report: &mut Report) -> Result
 }
 
 /// What is named, and is neither code nor a folder with some, is taken for a log.
-async fn inputs(stores: &unskew_tables::Stores, path: &str) -> Result<Vec<(String, Input)>, Stop> {
+async fn inputs(stores: &unskew_stores::Stores, path: &str) -> Result<Vec<(String, Input)>, Stop> {
     if let Some(input) = Input::by_name(path) {
         return Ok(vec![(path.to_owned(), input)]);
     }

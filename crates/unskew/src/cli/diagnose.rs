@@ -6,7 +6,7 @@ use unskew_diagnose::history::{History, Limits, Run};
 use unskew_diagnose::report::Page;
 use unskew_diagnose::text::printable;
 use unskew_diagnose::{Application, Diagnosis};
-use unskew_tables::Stores;
+use unskew_stores::Stores;
 
 use crate::args::{self, Prose, Trends};
 use crate::logs::note;
@@ -64,7 +64,7 @@ async fn read_runs(
 ) -> Result<(Vec<Run>, Option<Run>), Stop> {
     let files = unskew_tables::list_folder(stores, folder).await?.into_iter().filter(|file| file.ends_with(".json"));
     let read = |file: String| async move {
-        let run = unskew_tables::read_file(stores, &file).await.map_err(|error| Error::from(error).to_string());
+        let run = unskew_stores::read_file(stores, &file).await.map_err(|error| Error::from(error).to_string());
         (run.and_then(|json| Run::parse(&json)), file)
     };
     let mut read = stream::iter(files).map(read).buffered(RUNS_READ_AT_ONCE);

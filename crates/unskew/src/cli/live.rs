@@ -89,7 +89,7 @@ impl Watcher {
         }
         let text: Arc<str> = sql.into();
         let texts = Box::new(move || vec![Arc::clone(&text)]);
-        let asked = Asked { source: "unskew sql".to_owned(), action: None, texts, is_lazy: false };
+        let asked = Asked { source: "unskew sql".to_owned(), action: None, destination: None, texts, is_lazy: false };
         let subject = session.engine().subject(asked);
         // The page hears an error, and the caller the stop itself.
         let mut stopped = None;

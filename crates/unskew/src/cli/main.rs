@@ -74,6 +74,10 @@ async fn run(command: Command) -> Result<(), Stop> {
         Command::Serve(options) => {
             in_session(&options.setup, async |session| interruptible(serve::run(session, &options)).await).await
         }
+        #[cfg(not(feature = "serve"))]
+        Command::Serve { .. } => {
+            Err(failure("this build has no `serve`", "install with pip, or build with --features serve"))
+        }
         Command::Doctor(options) => interruptible(diagnose::doctor(&options)).await,
         Command::History(options) => diagnose::history(&options).await,
         Command::Completions { shell } => {

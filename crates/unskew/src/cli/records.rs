@@ -3,7 +3,7 @@
 use serde::Serialize;
 use unskew_diagnose::history::Run;
 use unskew_diagnose::report::Page;
-use unskew_tables::Stores;
+use unskew_stores::Stores;
 
 use crate::stop::{Stop, failure};
 
@@ -12,12 +12,12 @@ pub fn json(value: &impl Serialize) -> Result<String, Stop> {
 }
 
 pub async fn write_json(stores: &Stores, path: &str, value: &impl Serialize) -> Result<(), Stop> {
-    Ok(unskew_tables::write_file(stores, path, json(value)?.into()).await?)
+    Ok(unskew_stores::write_file(stores, path, json(value)?.into()).await?)
 }
 
 pub async fn write_page(stores: &Stores, path: &str, page: &Page) -> Result<(), Stop> {
     let html = page.html().map_err(|error| failure(path, error))?;
-    Ok(unskew_tables::write_file(stores, path, html.into()).await?)
+    Ok(unskew_stores::write_file(stores, path, html.into()).await?)
 }
 
 pub async fn save(stores: &Stores, history: Option<&str>, run: &Run) -> Result<(), Stop> {

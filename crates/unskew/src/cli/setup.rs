@@ -6,7 +6,7 @@ use futures::FutureExt;
 use tokio::io::AsyncReadExt;
 use unskew::{Builder, Error, Session};
 use unskew_core::settings::parse_properties;
-use unskew_tables::{StoreSettings, Stores};
+use unskew_stores::{StoreSettings, Stores};
 
 use crate::args::{Access, Machine, Script, Setup};
 use crate::stop::{Stop, failure, interruptible};
@@ -101,7 +101,7 @@ async fn read_properties(named: Option<&str>, conf: &[(String, String)]) -> Resu
 }
 
 pub async fn read_text(stores: &Stores, path: &str) -> Result<String, Stop> {
-    let text = String::from_utf8(unskew_tables::read_file(stores, path).await?.into())
+    let text = String::from_utf8(unskew_stores::read_file(stores, path).await?.into())
         .ok()
         .filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| failure(path, "the text is not UTF-8; save the file again as UTF-8"))?;

@@ -85,6 +85,20 @@ async fn a_title_is_passed_over_and_a_header_is_not() {
 }
 
 #[tokio::test]
+async fn between_semicolons_a_point_before_three_digits_is_ambiguous() {
+    let error = query("t.csv", "n;x\n1.234;a\n12;b\n", "SELECT * FROM db.t").await.unwrap_err();
+    assert!(error.contains("`1.234` may stand before decimals or thousands"), "{error}");
+    assert_rows(&[
+        ("t.csv?decimal=,", "n;x\n1.234;a\n", "1234.0|a"),
+        ("t.csv?decimal=.", "n;x\n1.234;a\n", "1.234|a"),
+        ("t.csv", "n;x\n1.234;0.5\n", "1.234|0.5"),
+        ("t.csv", "n;x\n0.234;a\n", "0.234|a"),
+        ("t.csv", "n,x\n1.234,a\n", "1.234|a"),
+    ])
+    .await;
+}
+
+#[tokio::test]
 async fn one_file_does_not_decide_how_a_different_one_is_read() {
     let sql = "SELECT n FROM db.t ORDER BY x";
     let dates = ["n;x\n31/01/2024;a\n", "n,x\n01/02/2024,c\n"];

@@ -66,10 +66,8 @@ pub struct Measures {
     pub may_balance: bool,
 }
 
-impl Measures {
-    pub fn null_work(&self) -> u64 {
-        self.nulls[0].work() + self.nulls[1].work()
-    }
+pub fn null_work(nulls: [Size; 2]) -> u64 {
+    nulls[0].work() + nulls[1].work()
 }
 
 /// The keys that either side's sample shows to repeat, in the order of their hashes.

@@ -2,6 +2,7 @@
 //!
 //! Four tasks of 1, 1, 1 and 12 million rows become three of 1 and twelve more that share the hot key.
 
+use super::buckets::null_work;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -54,7 +55,7 @@ impl Driver {
             // The hot keys' work was estimated from samples, and is now known.
             let moved: u64 = isolation.buckets.iter().map(|bucket| layout.work[*bucket]).sum();
             let keyed_work = measures.keyed_work - moved + finer.work.iter().sum::<u64>();
-            measures.shares.work = fair_share::share(keyed_work + measures.null_work(), &self.tuning);
+            measures.shares.work = fair_share::share(keyed_work + null_work(measures.nulls), &self.tuning);
         }
         let hot_keys = hot_keys(&join, &layout, finer.as_ref(), &isolation, &measures);
 
@@ -94,7 +95,7 @@ impl Driver {
     fn measure_buckets(&self, join: &Join, layout: &Layout) -> Measures {
         let partitions = self.tuning.partitions;
         let nulls = layout.sides.map(|side| side.sizes.get(partitions).copied().unwrap_or_default());
-        let null_work = nulls[0].work() + nulls[1].work();
+        let null_work = null_work(nulls);
         let keyed_work: u64 = layout.work.iter().sum();
         let plain_work: u64 = (0..partitions).map(|bucket| rule::plain_work(layout.size(bucket))).sum();
         let limits =

@@ -67,14 +67,7 @@ impl<'a> Evaluation<'a> {
             Function::Ntile(tiles) => {
                 whole(self.each(|at| tile(self.rows_before(at, own.start + at), self.size(at), tiles)))
             }
-            Function::DenseRank => {
-                let ranks = (0..own.end).scan(0, |rank, entry| {
-                    let before = if runs.begins[entry] == PARTITION { 0 } else { *rank };
-                    *rank = before + u64::from(runs.begins[entry] > NOTHING) + runs.inner_groups[entry];
-                    Some(*rank)
-                });
-                whole(ranks.skip(own.start).collect())
-            }
+            Function::DenseRank => whole(self.dense_ranks()),
             Function::Reduce { column, frame, default } => {
                 let frames = self.frames(frame)?;
                 let values = reduced(column, &frames)?;
@@ -89,14 +82,7 @@ impl<'a> Evaluation<'a> {
             }
             Function::Variance { deviations, count, frame, is_sample, is_root } => {
                 let frames = self.frames(frame)?;
-                let (deviations, counts) = (reduced(deviations, &frames)?, reduced(count, &frames)?);
-                let pairs = deviations.as_primitive::<Float64Type>().iter().zip(counts.as_primitive::<Int64Type>());
-                let variance = |(deviations, count): (Option<f64>, Option<i64>)| {
-                    let freedom = Some(count? - i64::from(is_sample)).filter(|freedom| *freedom > 0)?;
-                    let variance = deviations? / freedom as f64;
-                    Some(if is_root { variance.sqrt() } else { variance })
-                };
-                Ok(Arc::new(pairs.map(variance).collect::<Float64Array>()))
+                Ok(variances(&reduced(deviations, &frames)?, &reduced(count, &frames)?, is_sample, is_root))
             }
             Function::Nth { column, count, frame, place } => {
                 let entries = nth(&runs.columns[count], &self.frames(frame)?, place);
@@ -111,28 +97,45 @@ impl<'a> Evaluation<'a> {
                 Aggregate::new(spec, call, Some(state), &runs.columns, &runs.rows)?.over(&frames, memory)
             }
             Function::Holistic { call, kind, frame } => self.holistic(call, kind, frame, memory),
-            Function::Array { first, length } => {
-                let columns = (first..first + length).map(|column| reduced(column, &self.partitions));
-                let columns = columns.collect::<Result<Vec<_>>>()?;
-                let values =
-                    |at| columns.iter().map(move |column| Some(column.as_primitive::<Float64Type>().value(at)));
-                let arrays = (0..own.len()).map(|at| columns[0].is_valid(at).then(|| values(at)));
-                Ok(Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(arrays)))
-            }
-            Function::Percentile { value, count, fraction } => {
-                let places = self.places(count, fraction)?;
-                let values = runs.columns[value].as_primitive::<Float64Type>();
-                let percentile = |at: usize| {
-                    let place = places(at)?;
-                    let entry = own.start + at;
-                    let low = (self.rows_before(at, entry) == place as u64 && values.is_valid(entry))
-                        .then(|| values.value(entry))?;
-                    let high = if place.fract() == 0.0 { low } else { values.value(entry + 1) };
-                    Some(interpolate(place, low, high))
-                };
-                Ok(Arc::new((0..own.len()).map(percentile).collect::<Float64Array>()))
-            }
+            Function::Array { first, length } => self.arrays(first..first + length),
+            Function::Percentile { value, count, fraction } => self.percentiles(value, count, fraction),
         }
+    }
+
+    fn dense_ranks(&self) -> Vec<u64> {
+        let runs = self.runs;
+        let ranks = (0..self.own.end).scan(0, |rank, entry| {
+            let before = if runs.begins[entry] == PARTITION { 0 } else { *rank };
+            *rank = before + u64::from(runs.begins[entry] > NOTHING) + runs.inner_groups[entry];
+            Some(*rank)
+        });
+        ranks.skip(self.own.start).collect()
+    }
+
+    /// For each own entry, an array of what some columns come to over its partition.
+    fn arrays(&self, columns: Range<usize>) -> Result<ArrayRef> {
+        let columns = columns.map(|column| reduce(&self.spec.shape, &self.runs.columns, column, &self.partitions));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let values = |at| columns.iter().map(move |column| Some(column.as_primitive::<Float64Type>().value(at)));
+        let arrays = (0..self.own.len()).map(|at| columns[0].is_valid(at).then(|| values(at)));
+        Ok(Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(arrays)))
+    }
+
+    /// The percentile at the entry on which it falls, and NULL at the others.
+    fn percentiles(&self, value: usize, count: usize, fraction: Fraction) -> Result<ArrayRef> {
+        let places = self.places(count, fraction)?;
+        let values = self.runs.columns[value].as_primitive::<Float64Type>();
+        let percentile = |at: usize| {
+            let place = places(at)?;
+            let entry = self.own.start + at;
+            if self.rows_before(at, entry) != place as u64 || values.is_null(entry) {
+                return None;
+            }
+            let low = values.value(entry);
+            let high = if place.fract() == 0.0 { low } else { values.value(entry + 1) };
+            Some(interpolate(place, low, high))
+        };
+        Ok(Arc::new((0..self.own.len()).map(percentile).collect::<Float64Array>()))
     }
 
     fn holistic(&mut self, call: usize, kind: Holistic, frame: Frame, memory: &MemoryReservation) -> Result<ArrayRef> {
@@ -261,6 +264,17 @@ impl<'a> Evaluation<'a> {
         }
         Ok(edges)
     }
+}
+
+/// From each frame's sum of squared deviations and its count.
+fn variances(deviations: &ArrayRef, counts: &ArrayRef, is_sample: bool, is_root: bool) -> ArrayRef {
+    let pairs = deviations.as_primitive::<Float64Type>().iter().zip(counts.as_primitive::<Int64Type>());
+    let variance = |(deviations, count): (Option<f64>, Option<i64>)| {
+        let freedom = Some(count? - i64::from(is_sample)).filter(|freedom| *freedom > 0)?;
+        let variance = deviations? / freedom as f64;
+        Some(if is_root { variance.sqrt() } else { variance })
+    };
+    Arc::new(pairs.map(variance).collect::<Float64Array>())
 }
 
 /// The first entry of a partition that is not before the edge, searched from where the last row's edge was.

@@ -4,6 +4,7 @@ use datafusion::common::Result;
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
+use unskew_stores::unescaped;
 
 use super::log::DeltaLog;
 use super::statistics::{Statistics, partition_values};
@@ -11,7 +12,6 @@ use crate::context::Context;
 use crate::lake::outcome::Outcome;
 use crate::lake::version::Change;
 use crate::lake::{Definition, objects};
-use crate::stores::unescaped;
 use crate::write::NewFile;
 
 pub const CHANGE_FOLDER: &str = "_change_data";

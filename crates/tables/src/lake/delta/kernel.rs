@@ -12,14 +12,13 @@ use delta_kernel::{Engine, Snapshot, SnapshotRef};
 use delta_kernel_default_engine::DefaultEngineBuilder;
 use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
 use roaring::RoaringTreemap;
+use unskew_stores::{Location, Stores, about};
 use url::Url;
 
 use super::actions::LiveFile;
 use crate::conditions::blame;
 use crate::lake::conditions::DELTA_TIMESTAMP_GREATER_THAN_COMMIT;
 use crate::lake::travel::{Travel, spelt};
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 

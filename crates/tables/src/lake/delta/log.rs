@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use unskew_plan::{CastMode, Field};
+use unskew_stores::{Location, REQUESTS_AT_ONCE, about};
 
 use super::actions::{LiveFile, Metadata, Protocol};
 use super::features;
@@ -32,9 +33,7 @@ use crate::lake::travel::Travel;
 use crate::lake::version::{Bounds, Change, LakeFile, Log, Partition, Version, by_partition};
 use crate::lake::{Address, Definition, objects};
 use crate::listing::LoggedTable;
-use crate::location::{Location, about};
 use crate::parquet::Mapping;
-use crate::stores::REQUESTS_AT_ONCE;
 
 #[derive(Clone)]
 pub struct DeltaLog {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
+use unskew_stores::{Location, Stores, about};
 
 use super::rest::{Rest, identifier, namespace_path, table_path};
 use crate::catalog::conditions::{SCHEMA_ALREADY_EXISTS, SCHEMA_NOT_EMPTY, SCHEMA_NOT_FOUND};
@@ -14,8 +15,6 @@ use crate::context::Context;
 use crate::lake::Address;
 use crate::lake::conditions::UNSUPPORTED_FEATURE;
 use crate::listing::{LoggedTable, is_hidden};
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 /// How the properties begin that we obey, and those that only tune Iceberg's own client.
 const KNOWN: [&str; 17] = [

@@ -9,6 +9,7 @@ use iceberg::spec::{
 };
 use iceberg::{TableRequirement, TableUpdate};
 use itertools::Itertools;
+use unskew_stores::about;
 
 use super::log::{IcebergLog, Stored};
 use super::manifests::{Places, Writer};
@@ -20,7 +21,6 @@ use crate::lake::conditions::UNSUPPORTED_FEATURE;
 use crate::lake::outcome::Outcome;
 use crate::lake::version::Change;
 use crate::lake::{Address, Definition};
-use crate::location::about;
 use crate::write::{NewFile, remove};
 
 /// In updates, the schema or spec that the same commit has added.
@@ -85,6 +85,10 @@ impl IcebergLog {
             format!("the partition field {}, of an unknown transform or a struct's member,", field.name)
         } else if self.metadata.properties().contains_key("encryption.key-id") {
             "encryption".to_owned()
+        } else if let Some((key, value)) =
+            self.metadata.properties().iter().find(|(key, value)| !self.obeys(key, value))
+        {
+            format!("the property {key}={value}")
         } else if self.metadata.snapshots().any(|snapshot| super::metadata::unlisted_manifests(snapshot).is_some()) {
             "a snapshot that has no manifest list".to_owned()
         } else if removes_rows && self.metadata.format_version() == FormatVersion::V3 {
@@ -93,6 +97,18 @@ impl IcebergLog {
             return Ok(());
         };
         refuse(UNSUPPORTED_FEATURE, format!("writing an Iceberg table with {unknown} is not supported"))
+    }
+
+    /// We write Parquet, beneath the table's folders `data` and `metadata`.
+    fn obeys(&self, property: &str, value: &str) -> bool {
+        let is_folder = |name| self.places.of(value).is_ok_and(|folder| folder == self.places.root.join(name));
+        match property {
+            "write.format.default" => value.trim().eq_ignore_ascii_case("parquet"),
+            "write.data.path" | "write.folder-storage.path" | "write.object-storage.path" => is_folder("data"),
+            "write.metadata.path" => is_folder("metadata"),
+            "write.location-provider.impl" => false,
+            _ => true,
+        }
     }
 
     pub(super) async fn add_snapshot(&self, context: &Context, change: &Change<'_>) -> Result<Outcome> {

@@ -12,11 +12,10 @@ use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use iceberg::spec::DataFile;
 use object_store::ObjectStoreExt;
 use roaring::RoaringTreemap;
+use unskew_stores::{Location, Stores, about};
 
 use super::manifests::Places;
 use crate::lake::objects;
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 /// Follows a vector's length.
 const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];

@@ -5,11 +5,10 @@ use std::io::Read;
 use datafusion::common::Result;
 use iceberg::spec::TableMetadata;
 use itertools::Itertools;
+use unskew_stores::{Location, Stores, about};
 
 use crate::lake::objects;
 use crate::lake::outcome::Outcome;
-use crate::location::{Location, about};
-use crate::stores::Stores;
 
 const HINT: &str = "metadata/version-hint.text";
 const SUFFIXES: [&str; 3] = [".gz.metadata.json", ".metadata.json", ".metadata.json.gz"];

@@ -16,6 +16,7 @@ use itertools::Itertools;
 use roaring::RoaringTreemap;
 use serde_json::json;
 use unskew_plan::Field;
+use unskew_stores::{Location, REQUESTS_AT_ONCE};
 use unskew_values::to_arrow;
 
 use super::manifests::{Entry, Manifests, Places};
@@ -30,8 +31,6 @@ use crate::lake::outcome::Outcome;
 use crate::lake::travel::{Travel, spelt};
 use crate::lake::version::{Bounds, Change, EqualityDeletes, LakeFile, Log, Partition, Version, by_partition};
 use crate::lake::{Address, Definition};
-use crate::location::Location;
-use crate::stores::REQUESTS_AT_ONCE;
 
 #[derive(Clone)]
 pub struct IcebergLog {

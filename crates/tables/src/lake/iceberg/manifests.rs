@@ -7,14 +7,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::io::FileIO;
 use iceberg::spec::{
     DataFile, FormatVersion, Manifest, ManifestContentType, ManifestEntry, ManifestFile, ManifestList,
-    ManifestListWriter, ManifestWriter, ManifestWriterBuilder, Snapshot, TableMetadata,
+    ManifestListWriter, ManifestWriter, ManifestWriterBuilder, PartitionSpec, SchemaRef, Snapshot, TableMetadata,
 };
 use itertools::Itertools;
+use unskew_stores::{Location, REQUESTS_AT_ONCE, Stores, about};
 
 use super::failure;
+use super::widening::widened;
 use crate::lake::objects;
-use crate::location::{Location, about};
-use crate::stores::{REQUESTS_AT_ONCE, Stores};
 
 /// With more manifests than this, the small ones are merged, as Iceberg's own writers do.
 const MOST_MANIFESTS: usize = 100;
@@ -186,10 +186,13 @@ impl<'a> Writer<'a> {
         }
         for ((spec, content), entries) in rewritten {
             let mut writer = self.manifest_writer(spec, content)?;
+            let (spec, schema) = self.spec_and_schema(spec)?;
+            let types = spec.partition_type(schema).map_err(failure)?;
             for (position, Entry { snapshot_id, sequence, file_sequence, file, .. }) in entries {
+                let file = widened(file, spec.spec_id(), &types)?;
                 match is_removed(position) {
-                    true => writer.add_delete_file(file.clone(), *sequence, *file_sequence),
-                    false => writer.add_existing_file(file.clone(), *snapshot_id, *sequence, *file_sequence),
+                    true => writer.add_delete_file(file, *sequence, *file_sequence),
+                    false => writer.add_existing_file(file, *snapshot_id, *sequence, *file_sequence),
                 }
                 .map_err(failure)?;
             }
@@ -198,7 +201,7 @@ impl<'a> Writer<'a> {
         self.write_list(manifests).await
     }
 
-    fn manifest_writer(&self, spec: i32, content: ManifestContentType) -> Result<ManifestWriter> {
+    fn spec_and_schema(&self, spec: i32) -> Result<(&'a PartitionSpec, &'a SchemaRef)> {
         let spec = self
             .metadata
             .partition_spec_by_id(spec)
@@ -207,9 +210,13 @@ impl<'a> Writer<'a> {
         let mut schemas = [self.metadata.current_schema()].into_iter().chain(self.metadata.schemas_iter());
         let schema =
             schemas.find(|schema| spec.fields().iter().all(|field| schema.field_by_id(field.source_id).is_some()));
-        let schema = schema.unwrap_or(self.metadata.current_schema()).clone();
+        Ok((spec, schema.unwrap_or(self.metadata.current_schema())))
+    }
+
+    fn manifest_writer(&self, spec: i32, content: ManifestContentType) -> Result<ManifestWriter> {
+        let (spec, schema) = self.spec_and_schema(spec)?;
         let output = self.memory.new_output(format!("{}-m0.avro", uuid::Uuid::new_v4())).map_err(failure)?;
-        let builder = ManifestWriterBuilder::new(output, Some(self.snapshot_id), schema, spec.as_ref().clone());
+        let builder = ManifestWriterBuilder::new(output, Some(self.snapshot_id), schema.clone(), spec.clone());
         Ok(match (self.metadata.format_version(), content) {
             (FormatVersion::V1, _) => builder.build_v1(),
             (FormatVersion::V2, ManifestContentType::Data) => builder.build_v2_data(),

@@ -13,6 +13,7 @@ mod metadata;
 mod rest;
 mod schema;
 mod values;
+mod widening;
 
 pub use self::catalog::Catalog;
 pub use self::folder::is_metadata_file;

@@ -15,13 +15,12 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use unskew_records::csv::split::last_record_start;
 use unskew_records::csv::syntax::Syntax;
 use unskew_records::lines::LineEnd;
+use unskew_stores::{Stores, about};
 
 use super::charset::Charset;
 use super::codec::Codec;
 use crate::conditions::{UNREADABLE_FILE, blame};
 use crate::data_file::DataFile;
-use crate::location::about;
-use crate::stores::Stores;
 use crate::text::json::cuts;
 
 const CHUNK_BYTES: usize = 1 << 20;

@@ -12,14 +12,13 @@ use unskew_records::csv::options::syntax;
 use unskew_records::csv::syntax::QuotedLineEnds;
 use unskew_records::lines::LineEnd;
 use unskew_records::malformed::Policy;
+use unskew_stores::{Stores, about};
 
 use super::header::FirstRecord;
 use super::reader::CsvReader;
 use crate::context::Context;
 use crate::data_file::DataFile;
-use crate::location::about;
 use crate::options::Options;
-use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, lossy};
 use crate::text::bytes::chunks::Head;
 use crate::text::survey;

@@ -13,11 +13,10 @@ use unskew_records::csv::split::{Record, Splitter};
 use unskew_records::csv::syntax::Syntax;
 use unskew_records::lines::LineEnd;
 use unskew_records::malformed::{Cause, Fault, Parsed, Policy};
+use unskew_stores::{Stores, about};
 
 use super::header::FirstRecord;
 use crate::data_file::DataFile;
-use crate::location::about;
-use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, lossy};
 use crate::text::bytes::chunks::{Chunk, Chunks, Framing, chunks};
 

@@ -13,6 +13,15 @@ use super::options::{Choices, Forced};
 const POINT: Kind = Kind::Number(DecimalMark::Point);
 const COMMA: Kind = Kind::Number(DecimalMark::Comma);
 
+/// What a whole table says of its decimal mark. Unless commas are unlikely, `1.250` is ambiguous.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DecimalCommas {
+    Seen,
+    /// No number shows the mark, and the separator is `;`, which spreadsheets use where the comma is taken.
+    Likely,
+    Unlikely,
+}
+
 /// What the cells of a column have shown so far.
 pub struct Evidence {
     pub name: String,
@@ -98,11 +107,15 @@ impl Evidence {
         self.has_values() && self.with_comma.is_some() && self.candidates.first() == Some(&COMMA)
     }
 
-    /// `table_has_decimal_commas` makes `1.250` ambiguous.
-    pub fn conclude(&self, choices: &Choices, table_has_decimal_commas: bool) -> (Column, DataType) {
+    /// Whether its numbers can only be read with a decimal point.
+    pub fn has_decimal_points(&self) -> bool {
+        self.with_point.is_some() && self.candidates.first() == Some(&POINT) && !self.candidates.contains(&COMMA)
+    }
+
+    pub fn conclude(&self, choices: &Choices, commas: DecimalCommas) -> (Column, DataType) {
         let found = match self.forced {
             Some(forced) => self.as_forced(forced, choices),
-            None => self.as_found(table_has_decimal_commas || choices.decimal_mark.is_some()),
+            None => self.as_found(commas == DecimalCommas::Seen || choices.decimal_mark.is_some()),
         };
         let (kind, data_type) = found.unwrap_or((Kind::Text, DataType::Utf8View));
         let column = Column {
@@ -110,7 +123,7 @@ impl Evidence {
             kind,
             is_forced: self.forced.is_some(),
             has_quantities: self.has_quantities,
-            ambiguity: self.ambiguity(kind, table_has_decimal_commas),
+            ambiguity: self.ambiguity(kind, commas),
             files_may_differ: false,
         };
         (column, data_type)
@@ -144,11 +157,13 @@ impl Evidence {
         Some((kind, data_type))
     }
 
-    fn ambiguity(&self, kind: Kind, table_has_decimal_commas: bool) -> Option<String> {
+    fn ambiguity(&self, kind: Kind, commas: DecimalCommas) -> Option<String> {
         match kind {
             POINT if self.candidates.contains(&COMMA) => {
-                let example =
-                    self.with_comma.as_ref().or(self.with_point.as_ref().filter(|_| table_has_decimal_commas))?;
+                let example = self
+                    .with_comma
+                    .as_ref()
+                    .or(self.with_point.as_ref().filter(|_| commas != DecimalCommas::Unlikely))?;
                 let settle = "add ?decimal=, or ?decimal=. to the table's path";
                 Some(format!("the mark in `{example}` may stand before decimals or thousands; {settle}"))
             }

@@ -12,17 +12,16 @@ use serde::{Deserialize, Serialize};
 use unskew_records::csv::records::{Cells, split};
 use unskew_records::csv::split::{Flaw, Record};
 use unskew_records::malformed::{Parsed, excerpt};
+use unskew_stores::{Stores, about};
 
 use super::cells::{DecimalMark, Kind};
 use super::column::Column;
-use super::evidence::Evidence;
+use super::evidence::{DecimalCommas, Evidence};
 use super::layout::{CsvLayout, is_blank};
 use super::options::{Blank, Choices};
 use crate::data_file::DataFile;
 use crate::format::Format;
-use crate::location::about;
 use crate::options::Options;
-use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, NOT_UTF8};
 use crate::text::bytes::chunks::{Chunks, Framing, Head, chunks};
 use crate::text::survey;
@@ -58,10 +57,10 @@ impl DetectedCsv {
         if let Some((name, _)) = choices.types.iter().find(|(name, _)| !is_column(name)) {
             return plan_err!("?type.{name} names no CSV column");
         }
-        let has_decimal_commas = evidence.iter().any(Evidence::has_decimal_commas);
+        let commas = decimal_commas(&evidence, &layouts);
         let mut fields = Vec::new();
         for found in &evidence {
-            let (mut column, data_type) = found.conclude(&choices, has_decimal_commas);
+            let (mut column, data_type) = found.conclude(&choices, commas);
             column.files_may_differ = files_may_differ(column.kind, &layouts, &choices);
             fields.push(Field::new(&column.name, data_type, true));
             reader.columns.push(column);
@@ -139,6 +138,17 @@ impl DetectedCsv {
             columns.push(values.map_err(|cause| exec_datafusion_err!("{cause}"))?);
         }
         Parsed::sound(schema, columns, records.len())
+    }
+}
+
+fn decimal_commas(evidence: &[Evidence], layouts: &[CsvLayout]) -> DecimalCommas {
+    let has_semicolons = layouts.iter().any(|layout| layout.syntax.separator == ";");
+    if evidence.iter().any(Evidence::has_decimal_commas) {
+        DecimalCommas::Seen
+    } else if has_semicolons && !evidence.iter().any(Evidence::has_decimal_points) {
+        DecimalCommas::Likely
+    } else {
+        DecimalCommas::Unlikely
     }
 }
 

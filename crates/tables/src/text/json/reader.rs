@@ -12,10 +12,10 @@ use unskew_records::json::tape::{Record, Tape};
 use unskew_records::lines::LineEnd;
 use unskew_records::malformed::{Cause, Fault, Parsed, Policy};
 use unskew_records::times::TimeOptions;
+use unskew_stores::Stores;
 
 use super::strict;
 use crate::data_file::DataFile;
-use crate::stores::Stores;
 use crate::text::bytes::charset::{Charset, NOT_UTF8, lossy};
 use crate::text::bytes::chunks::{Chunks, Framing, chunks};
 use crate::types::spark_type;

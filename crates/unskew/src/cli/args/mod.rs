@@ -92,6 +92,12 @@ pub enum Command {
     #[cfg(feature = "serve")]
     #[command(after_help = SERVE_EXAMPLES)]
     Serve(Box<Serve>),
+    #[cfg(not(feature = "serve"))]
+    #[command(hide = true, disable_help_flag = true)]
+    Serve {
+        #[arg(allow_hyphen_values = true)]
+        ignored: Vec<String>,
+    },
     /// Run a cluster's scheduler
     #[command(after_help = CLUSTER_EXAMPLES)]
     Scheduler(Scheduler),

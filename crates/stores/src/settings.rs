@@ -273,7 +273,7 @@ pub(super) mod tests {
     fn only_the_owner_of_the_process_can_name_its_variables() {
         let entries = [("fs.s3a.a", "${env.CARGO_PKG_NAME}/${env.UNSKEW_UNSET:-x}")];
         let own = with(StoreSettings::default(), &entries);
-        assert_eq!(keys(&own).get("a").unwrap(), "unskew-tables/x");
+        assert_eq!(keys(&own).get("a").unwrap(), "unskew-stores/x");
         let client = with(StoreSettings::default().for_client(), &entries);
         assert_eq!(keys(&client).get("a").unwrap(), entries[0].1);
     }

@@ -7,9 +7,10 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::stores::{escaped_name, unescaped};
+use crate::http::{escaped_name, unescaped};
 
 pub const LOCAL: &str = "file://";
+const SCHEMES: [&str; 6] = ["s3", "s3a", "s3n", "gs", "abfs", "abfss"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Location {
@@ -23,6 +24,10 @@ impl Location {
         let text = text.strip_prefix(LOCAL).or(text.strip_prefix("file:")).unwrap_or(text);
         if let Some((scheme, rest)) = text.split_once("://") {
             return Self::in_bucket(&scheme.to_lowercase(), rest);
+        }
+        if let Some(scheme) = scheme_of(text) {
+            check_scheme(text, &scheme)?;
+            return plan_err!("{text} names no bucket; write {scheme}://BUCKET/PATH");
         }
         // Stores refuse `..`, so the part of the path that exists is resolved by the file system.
         let absolute = std::path::absolute(text).map_err(|error| about(text, error))?;
@@ -40,6 +45,7 @@ impl Location {
         if bucket.contains(':') && rest.contains('@') {
             return plan_err!("a URL of {scheme}:// cannot hold credentials; give them as settings or variables");
         }
+        check_scheme(&format!("{scheme}://{rest}"), scheme)?;
         let mut names = Vec::new();
         for name in key.split('/') {
             match name {
@@ -108,16 +114,35 @@ impl Location {
         Ok(url)
     }
 
+    /// Whether a path says where it starts.
+    pub fn is_absolute(path: &str) -> bool {
+        path.starts_with('/') || path.starts_with("file:") || path.contains("://") || scheme_of(path).is_some()
+    }
+
     /// A path that counts from this folder, unless it is absolute or a URL.
     pub fn resolve(&self, path: &str) -> Result<Self> {
-        let is_absolute = path.starts_with('/') || path.starts_with("file:") || path.contains("://");
-        match is_absolute {
+        match Self::is_absolute(path) {
             true => Self::parse(path),
             false if self.origin == LOCAL && !path.contains("..") && !path.contains("//") => {
                 Ok(self.join(path.trim_start_matches("./")))
             }
             false => Self::parse(&format!("{self}/{path}")),
         }
+    }
+}
+
+/// To Hadoop, `dbfs:/mnt/out` is a URL. It must not become a local folder named `dbfs:`.
+fn scheme_of(text: &str) -> Option<String> {
+    let (scheme, _) = text.split_once(":/")?;
+    let is_scheme = scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+        && scheme.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-.".contains(letter));
+    is_scheme.then(|| scheme.to_lowercase())
+}
+
+fn check_scheme(url: &str, scheme: &str) -> Result<()> {
+    match SCHEMES.contains(&scheme) {
+        true => Ok(()),
+        false => plan_err!("{url} cannot be opened: only local paths, s3://, gs:// and abfss:// can"),
     }
 }
 

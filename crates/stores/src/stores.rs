@@ -1,30 +1,18 @@
-//! The local disk, S3, Google Cloud Storage and Azure, each as a session's settings describe it.
-//!
-//! `object_store` speaks the protocols. `http` sends each of its requests until it is answered, and `steady` mends what
-//! spans requests, so that no caller needs to retry.
-
-mod azure;
-mod gcs;
-mod http;
-mod patience;
-mod s3;
-mod settings;
-mod steady;
-mod store;
+//! The connections of a session, one for each bucket.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::TaskContext;
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use parking_lot::Mutex;
 
-pub use self::http::{escaped_name, is_empty_name, unescaped};
-pub use self::settings::StoreSettings;
-pub use self::store::{REQUESTS_AT_ONCE, Store};
 use crate::location::Location;
+use crate::settings::StoreSettings;
+use crate::store::Store;
+use crate::{azure, gcs, s3};
 
 /// Connects to a bucket when it is first named. Other settings need other `Stores`.
 #[derive(Default)]
@@ -60,7 +48,7 @@ impl Stores {
             "s3" | "s3a" | "s3n" => s3::connect(bucket, &self.settings)?,
             "gs" => gcs::connect(bucket, &self.settings)?,
             "abfs" | "abfss" => azure::connect(bucket, &self.settings)?,
-            _ => return plan_err!("{location} cannot be opened: only local paths, s3://, gs:// and abfss:// can"),
+            _ => return internal_err!("{location} has an unknown scheme"),
         };
         connected.insert(origin, store.clone());
         Ok(store)

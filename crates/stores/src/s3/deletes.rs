@@ -6,8 +6,8 @@ use http::{Method, StatusCode};
 use object_store::client::{HttpClient, HttpError, HttpRequest, HttpRequestBody, HttpResponse, HttpService};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::stores::http::{Lasting, element, elements, is_escaped};
-use crate::stores::store::REQUESTS_AT_ONCE;
+use crate::http::{Lasting, element, elements, is_escaped};
+use crate::store::REQUESTS_AT_ONCE;
 
 /// What a signature expects to be encoded in a path.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');

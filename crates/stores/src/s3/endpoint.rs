@@ -7,8 +7,8 @@ use datafusion::common::Result;
 use regex::Regex;
 use url::{Host, Url};
 
-use crate::stores::http::pattern;
-use crate::stores::settings::{Keys, variable};
+use crate::http::pattern;
+use crate::settings::{Keys, variable};
 
 /// Amazon's public endpoints. The group is the region, if one is named.
 static AMAZON: LazyLock<Regex> =
@@ -129,8 +129,8 @@ mod tests {
     use aws_config::Region;
 
     use super::*;
-    use crate::stores::StoreSettings;
-    use crate::stores::settings::tests::with;
+    use crate::StoreSettings;
+    use crate::settings::tests::with;
 
     /// The URL at first, and after a move to Ireland.
     fn urls(bucket: &str, entries: &[(&str, &str)]) -> [String; 2] {

@@ -22,7 +22,7 @@ use object_store::aws::AwsCredential;
 use tokio::sync::Mutex;
 
 use super::endpoint::{is_region, token_service};
-use crate::stores::settings::Keys;
+use crate::settings::Keys;
 
 /// Credentials are renewed this long before they expire, so that a request in flight does not outlive them.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);

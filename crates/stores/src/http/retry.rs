@@ -18,7 +18,7 @@ use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequest, Ht
 use tokio::time::timeout;
 
 use super::xml::element;
-use crate::stores::patience::{Attempts, Patience, Setback};
+use crate::patience::{Attempts, Patience, Setback};
 
 /// The progress of an upload cannot be seen, so it is given the time that it takes at this rate.
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 64 << 10;

@@ -12,7 +12,7 @@ use ring::digest;
 
 use super::credentials::Identity;
 use super::endpoint::{Address, is_region};
-use crate::stores::http::{Lasting, element};
+use crate::http::{Lasting, element};
 
 const REGION_HEADER: &str = "x-amz-bucket-region";
 
