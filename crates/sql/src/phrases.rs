@@ -16,17 +16,22 @@ pub(crate) fn with_phrases(sql: &str, mut lexemes: Vec<Lexeme>) -> Vec<Lexeme> {
     let mut at = 0;
     while at < texts.len() {
         let follows_cast = at > 0 && ["as", "::"].contains(&texts[at - 1].as_str());
-        let (token, length) = match texts[at].as_str() {
-            "array" | "map" | "struct" if follows_cast => (Token::make_word("", None), type_length(&texts[at..])),
-            "interval" => (Token::Placeholder(String::new()), interval_length(&texts[at..])),
-            _ => (Token::EOF, None),
+        // The parser takes the token's text from its place.
+        let phrase = match texts[at].as_str() {
+            "array" | "map" | "struct" if follows_cast => {
+                type_length(&texts[at..]).zip(Some(Token::make_word("", None)))
+            }
+            "interval" => interval_length(&texts[at..]).zip(Some(Token::Placeholder(String::new()))),
+            _ => None,
         };
-        if let Some(length) = length {
-            let (first, last) = (solid[at], solid[at + length - 1]);
-            lexemes[first] = Lexeme { token, place: lexemes[first].place.start..lexemes[last].place.end };
-            is_swallowed[first + 1..=last].fill(true);
-        }
-        at += length.unwrap_or(1);
+        let Some((length, token)) = phrase else {
+            at += 1;
+            continue;
+        };
+        let (first, last) = (solid[at], solid[at + length - 1]);
+        lexemes[first] = Lexeme { token, place: lexemes[first].place.start..lexemes[last].place.end };
+        is_swallowed[first + 1..=last].fill(true);
+        at += length;
     }
     lexemes.into_iter().zip(is_swallowed).filter(|(_, is_swallowed)| !is_swallowed).map(|(lexeme, _)| lexeme).collect()
 }

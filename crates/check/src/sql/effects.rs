@@ -4,7 +4,7 @@
 use unskew_plan::command::{
     Cache, CreateTable, Database, Describe, IfExists, Lifetime, Setting, TableLayout, Variable, ViewChange,
 };
-use unskew_plan::{Command, Field, RelationKind, Statement};
+use unskew_plan::{Command, Field, Relation, Statement};
 use unskew_session::Bound;
 use unskew_tables::Format;
 
@@ -74,8 +74,8 @@ impl Judge<'_> {
             None => declared_columns(&table.layout),
         };
         if table.if_exists == IfExists::Keep {
-            let named = RelationKind::Table { name: table.name.clone(), options: Vec::new(), as_of: None };
-            if self.is_unknown(&table.name) || self.session.bind(&named.into()).await.is_ok() {
+            let named = Relation::table(table.name.clone());
+            if self.is_unknown(&table.name) || self.session.bind(&named).await.is_ok() {
                 return;
             }
         }

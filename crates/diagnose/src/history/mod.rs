@@ -7,13 +7,12 @@ mod print;
 mod trend;
 
 use std::collections::BTreeMap;
-use unskew_core::profile::Stage;
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unskew_core::privacy::{hide_values, is_pseudonym, pseudonym};
-use unskew_core::profile::Profile;
+use unskew_core::profile::{Profile, Stage};
 
 pub use self::trend::{Job, Limits};
 use crate::times::Times;

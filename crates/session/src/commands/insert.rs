@@ -81,8 +81,8 @@ impl Session {
         if *by_name && (!insert.options.is_empty() || self.merges_schemas()) {
             return self.bind(&insert.query).await;
         }
-        let target = RelationKind::Table { name: name.clone(), options: Vec::new(), as_of: None };
-        let fields = self.bind_owned(target.into()).await?.fields().iter().map(Field::as_nullable).collect_vec();
+        let target = self.bind_owned(Relation::table(name.clone())).await?;
+        let fields = target.fields().iter().map(Field::as_nullable).collect_vec();
         let semantics = self.semantics()?;
         let mut fixed = vec![None; fields.len()];
         for (name, value) in partition {

@@ -1,11 +1,11 @@
 //! `CREATE`, `ALTER` and `DROP VIEW`.
 
 use std::sync::Arc;
-use unskew_tables::Format;
 
 use unskew_plan::command::{CreateView, IfExists, Lifetime, TableLayout, ViewChange, WrittenQuery};
 use unskew_plan::relation::Step;
 use unskew_plan::{Expr, ExprKind, Field, Relation, RelationKind, Result, fail};
+use unskew_tables::Format;
 use unskew_tables::catalog::{Body, Entry, View};
 use unskew_values::arrow_schema;
 

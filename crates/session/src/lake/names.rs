@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use unskew_engine::error_of;
-use unskew_plan::{RelationKind, Result, UNSUPPORTED_FEATURE, fail};
+use unskew_plan::{Relation, Result, UNSUPPORTED_FEATURE, fail};
 use unskew_tables::catalog::{Body, Entry, Table, TableName};
 use unskew_tables::lake::{self, Definition, LakeTable};
 use unskew_tables::{Format, Manner, Options, Source};
@@ -67,8 +67,7 @@ impl Session {
         if !matches!(self.find_entry(name).await?, Some(Named::Temporary(..))) {
             return Ok(None);
         }
-        let view = RelationKind::Table { name: name.to_vec(), options: Vec::new(), as_of: None };
-        let rows = self.bind_owned(view.into()).await?;
+        let rows = self.bind_owned(Relation::table(name.to_vec())).await?;
         let table = crate::columns::whole_table(&rows, &self.state())?.and_then(|files| files.lake());
         match table.filter(|table| !table.is_pinned() && table.definition().columns.len() == rows.fields().len()) {
             Some(table) => {

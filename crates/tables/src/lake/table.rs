@@ -1,6 +1,5 @@
 //! One version of a Delta or Iceberg table, as queries read it.
 
-use crate::scalar::array_of;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -22,6 +21,7 @@ use crate::context::Context;
 use crate::parquet::ParquetTable;
 use crate::partitions::Partitions;
 use crate::provider::Provider;
+use crate::scalar::array_of;
 use crate::source::Source;
 use crate::types::noted_column;
 

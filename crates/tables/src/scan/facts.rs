@@ -1,6 +1,5 @@
 //! What a scan knows of its columns before it reads a row, and how a join's keys narrow it.
 
-use crate::scalar::array_of;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -15,6 +14,7 @@ use super::reader::{Decoder, Reader};
 use super::sieve::KeyFilter;
 use super::split::{Part, Split};
 use crate::parquet::ColumnFacts;
+use crate::scalar::array_of;
 
 /// A guess looks at about this many splits.
 const SAMPLED_SPLITS: usize = 64;

@@ -2,7 +2,6 @@
 //!
 //! Four tasks of 1, 1, 1 and 12 million rows become three of 1 and twelve more that share the hot key.
 
-use super::buckets::null_work;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -12,7 +11,7 @@ use unskew_core::rules::join::{self as rule, Cuts, Isolation, SampledKey, Shares
 use unskew_core::rules::{self, Size, fair_share, size_rule};
 
 use super::Join;
-use super::buckets::{Layout, Measures, hot_keys, sampled_keys};
+use super::buckets::{Layout, Measures, hot_keys, null_work, sampled_keys};
 use super::reasons::{self, Excess, join_label, read_label};
 use super::spec::range_join;
 use super::tiles::Cell;
